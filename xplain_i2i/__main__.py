@@ -1,0 +1,3 @@
+from xplain_i2i.cli import main
+
+main()

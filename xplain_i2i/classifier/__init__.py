@@ -1,0 +1,1 @@
+"""The black box: wrapping, loading and batching."""

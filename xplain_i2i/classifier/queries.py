@@ -1,0 +1,30 @@
+"""Counted calls to the black box, under a hard budget."""
+
+import numpy as np
+from torch import Tensor
+
+from xplain_i2i.classifier.wrapper import Classifier
+from xplain_i2i.errors import XplainError
+
+
+class Queries:
+    def __init__(self, classifier: Classifier, name: str, budget: int) -> None:
+        self._classifier, self._name, self._budget = classifier, name, budget
+        self.spent = 0
+
+    @property
+    def left(self) -> int:
+        return self._budget - self.spent
+
+    def __call__(self, images: Tensor) -> np.ndarray:
+        """The probabilities of a batch of prepared images."""
+        if len(images) > self.left:
+            raise XplainError(f"This explanation needs more than {self._budget} queries. Raise max_queries=.")
+        name = f"an edit of {self._name}" if self.spent else self._name
+        self.spent += len(images)
+        return self._classifier.query(images, [name] * len(images))
+
+    def chunks(self, count: int, like: Tensor) -> list[slice]:
+        """Cut `count` images to come into batches, so that they need not all be in memory at once."""
+        step = max(self._classifier.batch_size(like), 2**20 // like[0].numel())
+        return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -1,0 +1,1 @@
+"""Decoding, image sets, label tables and synthetic lesions."""

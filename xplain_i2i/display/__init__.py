@@ -1,0 +1,1 @@
+"""Arrays to figures and HTML. Nothing here knows a result class."""

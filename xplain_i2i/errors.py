@@ -1,0 +1,34 @@
+"""The errors and warnings that a user can cause, and checks of common arguments."""
+
+from collections.abc import Collection, Iterable
+from numbers import Integral
+
+
+class XplainError(Exception):
+    """A problem with the input. The message names the cause and the cure."""
+
+
+class ImageError(XplainError):
+    """A problem with one image. A batch job records it and goes on."""
+
+
+class XplainWarning(UserWarning):
+    """Work went on, but its result needs a look."""
+
+
+def listing(items: Iterable[object], limit: int = 25) -> str:
+    """Quote the items for a message, cutting a long list short."""
+    quoted = [repr(str(item)) for item in items]
+    rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise XplainError(f"{name}={value!r} is not known. Choose one of {listing(choices)}.")
+
+
+def check_count(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise XplainError(f"{name}= must be a whole number of at least {least}, not {value!r}.")
+    return int(value)

@@ -1,0 +1,6 @@
+"""Explanations as plain data that saves and draws itself."""
+
+from xplain_i2i.results.explanation import Counterfactual, Explanation, Failure
+from xplain_i2i.results.translation import TranslationExplanation
+
+__all__ = ["Counterfactual", "Explanation", "Failure", "TranslationExplanation"]

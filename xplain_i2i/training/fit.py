@@ -1,0 +1,134 @@
+"""From a call to `fit` to a saved model: the steps that every kind of model shares."""
+
+import copy
+import math
+import os
+import sys
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from xplain_i2i import storage
+from xplain_i2i.data.imageset import ImageSet
+from xplain_i2i.data.sources import load_images
+from xplain_i2i.errors import XplainError, XplainWarning, check_choice, check_count, listing
+from xplain_i2i.nets.backbone import TINY, Backbone, BackboneSpec
+from xplain_i2i.training.fitted import Fitted, Spec
+from xplain_i2i.training.loop import Phase, choose_device, seeded, train
+from xplain_i2i.training.phases import BackbonePhase
+from xplain_i2i.training.pool import Pool, class_positions
+from xplain_i2i.training.run import Budget, Run
+
+Model = TypeVar("Model", bound=Fitted)
+
+
+@dataclass(frozen=True)
+class Preset:
+    backbone: str | None
+    backbone_share: float
+    """The backbone's part of the budget, where the phases after it have 1 in all."""
+    usual_sizes: tuple[int, int]
+    """The working size follows the images' own, within these limits."""
+    sizes: Sequence[int] = range(32, 513, 16)
+    editor_widths: Sequence[int] = ()
+
+
+EDITOR_PRESETS = {
+    "fast": Preset("mobilenetv3_large_100.ra_in1k", 0.45, (64, 96), editor_widths=(96, 64, 48, 24)),
+    "tiny": Preset(TINY, 0.2, (32, 64), editor_widths=(48, 32, 24, 16)),
+}
+
+
+def fit(
+    kind: type[Model],
+    presets: Mapping[str, Preset],
+    phases_of: Callable[[Model, Pool], Sequence[Phase]],
+    assess: Callable[[Model, Pool], Any],
+    *,
+    data: Any,
+    out: storage.PathLike,
+    budget: Budget,
+    preset: str,
+    backbone: Any,
+    size: int | None,
+    seed: int,
+    device: str | None,
+    progress: bool,
+) -> Model:
+    run = Run(out, budget)
+    check_choice("preset", preset, presets)
+    recipe, chosen = presets[preset], choose_device(device)
+    seed = check_count("seed", seed, 0)
+    if size is not None and (size := check_count("size", size)) not in recipe.sizes:
+        raise XplainError(f"size={size} does not suit preset={preset!r}. Choose one of {listing(recipe.sizes, 40)}.")
+    data = load_images(data)
+    class_positions(data)
+    donor = _donor(backbone, recipe, data, size)
+    source = f"fitted {donor.backbone_digest()}" if donor else backbone and os.fspath(backbone)
+    run.require(kind=kind.KIND, data=data.fingerprint(), preset=preset, seed=seed, size=size, backbone=source)
+
+    if not run.finished:
+        with seeded(seed, chosen):
+            size = run.settings["size"] or (donor.size if donor else _usual_size(data, recipe))
+            source = run.settings["backbone"] or recipe.backbone
+            network = _backbone(run, source, donor, len(data.classes), size)
+            pool = Pool.of(data, size, chosen)
+            spec = Spec(preset, data.classes, size, pool.channels, pool.views, network.spec if network else None)
+            run.record(size=size, backbone=source, backbone_spec=asdict(spec)["backbone"])
+            model = kind(spec, network).to(chosen)
+            phases = list(phases_of(model, pool))
+            if network and not source.startswith("fitted "):
+                phases.insert(0, BackbonePhase(network, pool, recipe.backbone_share))
+            networks = nn.ModuleDict({"model": model.networks} | {p.name: p.scaffold for p in phases if p.scaffold})
+            train(run, networks, phases, chosen, progress)
+            model.networks.eval()
+            with torch.no_grad():
+                model.quality = assess(model.to(chosen), pool)
+            model.write(run.folder)
+            run.finish()
+    else:
+        model = kind.load(run.folder, device)
+    if progress:
+        print(model.quality, file=sys.stderr)
+    if model.quality.problems:
+        warnings.warn(model.quality.verdict, XplainWarning, 3)
+    return model
+
+
+def _usual_size(data: ImageSet, recipe: Preset) -> int:
+    sample = data[:: math.ceil(len(data) / 8)].stream(lambda image: torch.tensor(max(image.shape[1:])), at_least=512)
+    side = max((int(found) for found in sample if isinstance(found, torch.Tensor)), default=0)
+    least, most = recipe.usual_sizes
+    return next((size for size in recipe.sizes if max(side, least) <= size <= most), most)
+
+
+def _donor(backbone: Any, recipe: Preset, data: ImageSet, size: int | None) -> Fitted | None:
+    """The fitted model whose backbone is to be reused, if `backbone` is one or is its folder."""
+    if backbone is None:
+        return None
+    if recipe.backbone is None:
+        raise XplainError("This preset has no backbone. Leave backbone= out.")
+    if not isinstance(backbone, Fitted):
+        folder = storage.as_path(backbone)
+        kind = next((kind for kind in Fitted.__subclasses__() if storage.holds(folder, kind.KIND)), None)
+        if kind is None:
+            return None
+        backbone = kind.load(folder)
+    if backbone.spec.backbone is None or backbone.classes != data.classes or size not in (None, backbone.size):
+        raise XplainError(
+            f"To lend its backbone, a model must have one, with this fit's size and classes ({listing(data.classes)}). "
+            f"{backbone!r} has {listing(backbone.classes)}. Leave backbone= out."
+        )
+    return backbone
+
+
+def _backbone(run: Run, source: str | None, donor: Fitted | None, classes: int, size: int) -> Backbone | None:
+    if source is None:
+        return None
+    if run.started:  # The checkpoint has the weights, so nothing is downloaded again.
+        return Backbone(BackboneSpec(**run.settings["backbone_spec"]), classes, size)
+    return copy.deepcopy(donor.networks.backbone) if donor else Backbone.create(source, classes, size)

@@ -1,0 +1,95 @@
+"""What a translator and an autoencoder have in common once fitted."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import nn
+
+from xplain_i2i import storage
+from xplain_i2i.nets.backbone import Backbone, BackboneSpec, channels_last
+from xplain_i2i.training.loop import choose_device, seeded
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Everything but the weights."""
+
+    preset: str
+    classes: list[str]
+    size: int
+    channels: int
+    views: list[int]
+    backbone: BackboneSpec | None
+
+
+class Fitted(ABC):
+    KIND: ClassVar[str]
+    QUALITY: ClassVar[type]
+    quality: Any
+
+    def __init__(self, spec: Spec, backbone: Backbone | None = None) -> None:
+        """Untrained networks. Use `fit` or `load`."""
+        self.spec = spec
+        self.device = torch.device("cpu")
+        self.networks: Any = nn.ModuleDict()
+        if spec.backbone is not None:
+            self.networks["backbone"] = backbone or Backbone(spec.backbone, len(spec.classes), spec.size)
+        self.networks.update(self._build())
+        channels_last(self.networks).eval()
+
+    @abstractmethod
+    def _build(self) -> dict[str, nn.Module]:
+        """The networks other than the backbone."""
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.spec.classes)
+
+    @property
+    def size(self) -> int:
+        """The side at which the networks see an image."""
+        return self.spec.size
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        return self.networks.backbone.frozen()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.spec.preset!r}, {len(self.classes)} classes, {self.size} px>"
+
+    def to(self, device: str | torch.device | None) -> Self:
+        self.device = choose_device(device)
+        self.networks.to(self.device)
+        self.__dict__.pop("backbone", None)
+        return self
+
+    def backbone_digest(self) -> str:
+        digest = hashlib.sha256()
+        for weights in self.networks.backbone.parameters():
+            digest.update(weights.detach().cpu().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def save(self, path: storage.PathLike) -> Path:
+        """Write the model alone, without its training state, to a new or empty folder."""
+        folder = storage.claim(path, self.KIND)
+        self.write(folder)
+        return folder
+
+    def write(self, folder: Path) -> None:
+        content = {"spec": asdict(self.spec), "quality": asdict(self.quality)}
+        storage.save(folder, self.KIND, content, self.networks.state_dict())
+
+    @classmethod
+    def load(cls, path: storage.PathLike, device: str | None = None) -> Self:
+        """Open a finished run or a saved model. This needs no network."""
+        with storage.opened(path, cls.KIND) as (content, tensors), seeded(0, torch.device("cpu")):
+            backbone = content["spec"]["backbone"]
+            model = cls(Spec(**content["spec"] | {"backbone": backbone and BackboneSpec(**backbone)}))
+            model.networks.load_state_dict(tensors)
+            model.quality = cls.QUALITY(**content["quality"])
+            return model.to(device)

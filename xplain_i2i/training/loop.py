@@ -1,0 +1,224 @@
+"""The training loop. A fit is a list of phases that share one budget."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from tqdm.auto import tqdm
+
+from xplain_i2i import storage
+from xplain_i2i.errors import XplainError
+from xplain_i2i.training.run import Run
+
+CHECKPOINT_SECONDS = 30.0
+_LOG_STEPS = 10
+_EMA_DECAY = 0.98
+
+
+class Phase(ABC):
+    """One stretch of training. Randomness must come from torch's global generator, which the loop seeds each step."""
+
+    name: str
+    share: float
+    """Its part of the budget, relative to the other phases'."""
+    most_steps: float = float("inf")
+    """The phase ends here even with budget left, which then goes to later phases."""
+    scaffold: nn.Module | None = None
+    """Networks that are needed only for training."""
+    averaged: Sequence[tuple[nn.Module, nn.Module]] = ()
+    """Pairs of a trained network and its moving average."""
+
+    @abstractmethod
+    def optimizers(self) -> dict[str, Optimizer]:
+        """Each is keyed by the loss that it minimises."""
+
+    @abstractmethod
+    def losses(self, fraction: float) -> dict[str, Tensor]:
+        """Draw a batch and return the losses, and any other measures to log."""
+
+    def enter(self) -> None:  # noqa: B027
+        """Prepare, once the earlier phases are done."""
+
+    def rate(self, fraction: float) -> float:
+        """The factor on the learning rates."""
+        return min(1.0, 0.05 + fraction / 0.02, 0.03 + (1 - fraction) / 0.4)
+
+    def samples(self) -> tuple[np.ndarray, list[str]] | None:
+        """A grid of images with its column headings."""
+        return None
+
+
+def choose_device(device: str | torch.device | None) -> torch.device:
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return torch.empty(0, device=chosen).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise XplainError(f"device={device!r} cannot be used ({error!s:.200}). Pass 'cpu', or leave it out.") from error
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Make a fit independent of its caller's random state and gradient mode, and leave both as they were."""
+    gpus = range(torch.cuda.device_count()) if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
+        _seed(seed, device)
+        yield
+
+
+def _seed(seed: int, device: torch.device) -> None:
+    (torch.default_generator.manual_seed if device.type == "cpu" else torch.manual_seed)(seed)
+
+
+def train(run: Run, networks: nn.Module, phases: Sequence[Phase], device: torch.device, progress: bool) -> None:
+    """Spend the run's budget, starting from its checkpoint. `networks` holds every weight of every phase."""
+    from lightning_fabric import Fabric
+
+    fabric = Fabric(accelerator=device.type, devices=[device.index or 0] if device.type == "cuda" else 1)
+    fabric.to_device(networks)
+    total = run.budget.total
+    in_steps = run.budget.unit == "steps"
+    layout = "{desc} {percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} {unit}{postfix}"
+    with tqdm(
+        total=total, unit="steps" if in_steps else "s", bar_format=layout, mininterval=1, disable=not progress
+    ) as bar:
+        _Loop(run, networks, phases, fabric, bar).spend()
+        bar.update(total - bar.n)
+
+
+class _Loop:
+    def __init__(self, run: Run, networks: nn.Module, phases: Sequence[Phase], fabric: Any, bar: tqdm) -> None:
+        self.run, self.networks, self.phases, self.fabric, self.bar = run, networks, phases, fabric, bar
+        self.optimizers = {phase.name: phase.optimizers() for phase in phases}
+        self._restore(run.restore())
+        for phase in phases:
+            run.progress.spent.setdefault(phase.name, {"seconds": 0.0, "steps": 0})
+        self.saved_at = self.drawn_at = time.monotonic()
+
+    def spend(self) -> None:
+        for index in range(self.run.progress.phase, len(self.phases)):
+            self.run.progress.phase = index
+            self._train(index)
+        self.run.progress.phase = len(self.phases)
+        self._checkpoint()
+        self._draw(self.phases[-1])
+
+    def _used(self) -> float:
+        return self.run.steps if self.run.budget.unit == "steps" else self.run.seconds
+
+    def _allowance(self, index: int) -> float:
+        """This phase's share of what the earlier ones and set-up have left, less time for the closing checks."""
+        unit, total = self.run.budget.unit, self.run.budget.total
+        ahead = self.phases[index:]
+        closing = 0 if unit == "steps" else min(0.2 * total, 6 + 0.012 * total, 20)
+        left = total - closing - self._used() + sum(self.run.progress.spent[phase.name][unit] for phase in ahead)
+        return left * ahead[0].share / sum(phase.share for phase in ahead)
+
+    def _train(self, index: int) -> None:
+        phase = self.phases[index]
+        spent = self.run.progress.spent[phase.name]
+        self.bar.set_description_str(phase.name)
+        phase.enter()
+        allowance = max(self._allowance(index), 1e-9)
+        if self.run.budget.unit == "steps":
+            allowance = max(round(allowance), 1e-9)
+        started = time.monotonic() - spent["seconds"]
+        recent: list[dict[str, float]] = []
+        while (fraction := max(spent[self.run.budget.unit] / allowance, spent["steps"] / phase.most_steps)) < 1:
+            step_seed = np.random.SeedSequence([self.run.settings["seed"], index, int(spent["steps"])])
+            _seed(int(step_seed.generate_state(1)[0]), self.fabric.device)
+            recent.append(self._step(phase, fraction, spent["steps"]))
+            spent["steps"] += 1
+            spent["seconds"] = time.monotonic() - started
+            self.bar.update(min(self._used(), self.run.budget.total) - self.bar.n)
+            if len(recent) >= max(_LOG_STEPS, spent["steps"] // 50):
+                self._log(phase, recent)
+            if time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
+                self._checkpoint()
+            if time.monotonic() - self.drawn_at >= 4 * CHECKPOINT_SECONDS:
+                self._draw(phase)
+        self._log(phase, recent)
+
+    def _step(self, phase: Phase, fraction: float, step: float) -> dict[str, float]:
+        with self.fabric.autocast():
+            losses = phase.losses(fraction)
+        values = {name: loss.item() for name, loss in losses.items()}
+        if not np.isfinite(list(values.values())).all():
+            raise self._diverged()
+        active = {name: optimizer for name, optimizer in self.optimizers[phase.name].items() if name in losses}
+        for position, (name, optimizer) in enumerate(active.items(), 1):
+            optimizer.zero_grad()
+            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+            self.fabric.backward(losses[name], inputs=weights, retain_graph=position < len(active))
+        for optimizer in active.values():
+            for group in optimizer.param_groups:
+                group["lr"] = group.setdefault("initial_lr", group["lr"]) * phase.rate(fraction)
+            optimizer.step()
+        with torch.no_grad():
+            for live, average in phase.averaged:
+                for new, old in zip(live.parameters(), average.parameters(), strict=True):
+                    old.lerp_(new, max(1 - _EMA_DECAY, 9 / (10 + step)))
+        return values
+
+    def _diverged(self) -> XplainError:
+        return XplainError(
+            f"The fit diverged at step {self.run.steps}. Its last good checkpoint, if it made one, is still in "
+            f"{self.run.folder}. Try another seed= in a new folder."
+        )
+
+    def _log(self, phase: Phase, recent: list[dict[str, float]]) -> None:
+        if recent:
+            means = {
+                name: round(float(np.mean([row[name] for row in recent if name in row])), 5) for name in recent[-1]
+            }
+            self.run.progress.history.append({"phase": phase.name, "step": self.run.steps, **means})
+            self.bar.set_postfix(dict(list(means.items())[:2]), refresh=False)
+            recent.clear()
+
+    def _draw(self, phase: Phase) -> None:
+        from xplain_i2i.display import figure
+
+        with torch.no_grad():
+            samples = phase.samples()
+        if samples is not None:
+            storage.write(self.run.folder / "samples.png", figure.png(figure.montage(*samples)))
+        if self.run.progress.history:
+            storage.write(self.run.folder / "curves.png", figure.png(figure.curves(self.run.progress.history)))
+        self.drawn_at = time.monotonic()
+
+    def _named_optimizers(self) -> Iterator[tuple[str, Optimizer]]:
+        for phase, optimizers in self.optimizers.items():
+            for name, optimizer in optimizers.items():
+                yield f"{phase}/{name}/", optimizer
+
+    def _checkpoint(self) -> None:
+        tensors = {f"weights/{key}": value for key, value in self.networks.state_dict().items()}
+        if not all(value.isfinite().all() for value in tensors.values()):
+            raise self._diverged()
+        for prefix, optimizer in self._named_optimizers():
+            for index, state in optimizer.state_dict()["state"].items():
+                tensors |= {f"{prefix}{index}/{key}": value for key, value in state.items()}
+        self.run.checkpoint(tensors)
+        self.saved_at = time.monotonic()
+
+    def _restore(self, tensors: dict[str, Tensor]) -> None:
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+
+        if not tensors:
+            return
+        self.networks.load_state_dict(under("weights/"))
+        for prefix, optimizer in self._named_optimizers():
+            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+            state: dict[int, dict[str, Tensor]] = {}
+            for key, value in under(prefix).items():
+                index, name = key.split("/")
+                weight = weights[int(index)]
+                # Fused optimisers walk memory in order, so a moment needs the same layout as its weight.
+                state.setdefault(int(index), {})[name] = torch.empty_like(weight).copy_(value) if value.ndim else value
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -1,0 +1,1 @@
+"""Explaining by translation distance."""

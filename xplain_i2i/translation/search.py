@@ -1,0 +1,86 @@
+"""Find the smallest edit that makes the black box choose each class."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from xplain_i2i.data.pixels import distance, with_channels
+from xplain_i2i.explainer import Case, margins
+from xplain_i2i.nets.editor import Edit
+from xplain_i2i.results import Counterfactual
+from xplain_i2i.translation.translator import Translator
+
+_PASSES = 5
+_RUNGS = (0.5, 1.0)
+_HALVINGS = 4
+_CLEAR_MARGIN = 1e-3  # Above the rounding that differs between batches, so that a flip holds when checked alone.
+
+
+@dataclass
+class _Path:
+    """The editor's passes toward one class, each starting where the last ended, and the best image seen so far."""
+
+    target: int
+    start: Tensor
+    rival: int
+    edit: Edit = field(init=False)
+    low: float = 0.0
+    high: float | None = None
+    """A strength of the current pass that flips. `low` is one that does not."""
+    rank: tuple[bool, float] = (False, -np.inf)
+    best: tuple[Tensor, np.ndarray] = field(init=False)
+
+    def offer(self, image: Tensor, probabilities: np.ndarray, original: Tensor) -> bool:
+        """Keep the nearest image that flips or, failing that, the one that comes closest to flipping."""
+        margin = margins(probabilities)[self.target]
+        flips = bool(margin > _CLEAR_MARGIN)
+        rank = (flips, -float(distance(image, original)) if flips else margin)
+        if rank > self.rank:
+            self.rank, self.best = rank, (image, probabilities)
+        return flips
+
+
+def search(
+    case: Case, translator: Translator, order: list[int], translations: Tensor, said: np.ndarray
+) -> dict[str, Counterfactual]:
+    """`order` maps the classifier's classes to the translator's. `said` is its verdict on each translation."""
+    paths = [_Path(target, case.image, case.prediction) for target in case.toward]
+    for path in paths:
+        path.offer(translations[path.target], said[path.target], case.image)
+
+    for _ in range(_PASSES):
+        if not (seeking := [path for path in paths if path.high is None][: case.query.left]):
+            break
+        _plan(seeking, translator, order)
+        for strength in _RUNGS:
+            _try(case, [(path, strength) for path in seeking if path.high is None])
+    for _ in range(_HALVINGS):
+        _try(case, [(path, (path.low + path.high) / 2) for path in paths if path.high is not None])
+    return {case.classes[path.target]: case.counterfactual(path.best[0], path.target, path.best[1]) for path in paths}
+
+
+def _plan(paths: list[_Path], translator: Translator, order: list[int]) -> None:
+    images = torch.stack([path.start for path in paths]).to(translator.device)
+    targets, rivals = torch.tensor([[order[path.target], order[path.rival]] for path in paths]).to(images.device).T
+    edits = translator.edit(images, targets, translator.backbone(images), rivals)
+    for row, path in enumerate(paths):
+        path.edit, path.low = Edit(*(part[row].cpu() for part in edits)), 0.0
+
+
+def _try(case: Case, trials: list[tuple[_Path, float]]) -> None:
+    """Show the classifier one strength of each path's current pass, as far as the budget goes."""
+    trials = trials[: case.query.left]
+    for part in case.query.chunks(len(trials), case.image):
+        paths, strengths = zip(*trials[part], strict=True)
+        edit = Edit(*map(torch.stack, zip(*(path.edit for path in paths), strict=True)))
+        images = edit.apply(torch.stack([path.start for path in paths]), torch.tensor(strengths))
+        images = with_channels(images, len(case.image)).clamp(0, 1)
+        for path, strength, image, probabilities in zip(paths, strengths, images, case.query(images), strict=True):
+            if path.offer(image, probabilities, case.image):
+                path.high = strength
+            elif strength < _RUNGS[-1]:
+                path.low = strength
+            else:
+                path.start, path.rival = image, int(probabilities.argmax())
