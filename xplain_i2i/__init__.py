@@ -7,12 +7,17 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, since torch alone takes seconds.
 _HOMES = {
+    "AbeleExplainer": "abele.explainer",
+    "AbeleExplanation": "results",
+    "Autoencoder": "abele.autoencoder",
     "Classifier": "classifier.wrapper",
     "Counterfactual": "results",
     "Explainer": "explainer",
     "Explanation": "results",
     "Failure": "results",
     "ImageSet": "data.imageset",
+    "Neighbourhood": "abele.neighbourhood",
+    "Rule": "results",
     "TranslationExplainer": "translation.explainer",
     "TranslationExplanation": "results",
     "Translator": "translation.translator",
@@ -25,6 +30,9 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from xplain_i2i.abele.autoencoder import Autoencoder as Autoencoder
+    from xplain_i2i.abele.explainer import AbeleExplainer as AbeleExplainer
+    from xplain_i2i.abele.neighbourhood import Neighbourhood as Neighbourhood
     from xplain_i2i.classifier.wrapper import Classifier as Classifier
     from xplain_i2i.data.imageset import ImageSet as ImageSet
     from xplain_i2i.data.sources import load_images as load_images
@@ -33,9 +41,11 @@ if TYPE_CHECKING:
     from xplain_i2i.errors import XplainWarning as XplainWarning
     from xplain_i2i.explainer import Explainer as Explainer
     from xplain_i2i.report import write_report as write_report
+    from xplain_i2i.results import AbeleExplanation as AbeleExplanation
     from xplain_i2i.results import Counterfactual as Counterfactual
     from xplain_i2i.results import Explanation as Explanation
     from xplain_i2i.results import Failure as Failure
+    from xplain_i2i.results import Rule as Rule
     from xplain_i2i.results import TranslationExplanation as TranslationExplanation
     from xplain_i2i.translation.explainer import TranslationExplainer as TranslationExplainer
     from xplain_i2i.translation.translator import Translator as Translator

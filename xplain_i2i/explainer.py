@@ -21,6 +21,7 @@ from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_coun
 from xplain_i2i.results import Counterfactual, Explanation, Failure
 
 MAX_EXPLAINED_PIXELS = 1024 * 1024
+CLEAR_MARGIN = 1e-3  # Above the rounding that differs between batches, so that a verdict holds when checked alone.
 
 Result = TypeVar("Result", bound=Explanation)
 

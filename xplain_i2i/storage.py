@@ -95,6 +95,10 @@ def opened(folder: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], dict[s
         raise XplainError(f"The {kind} in {path} is damaged ({error!r:.200}). Copy it again or remake it.") from error
 
 
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+
+
 def _manifest(folder: Path, kind: str) -> dict[str, Any]:
     path = folder / f"{kind}.json"
     if not path.is_file():

@@ -12,9 +12,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from xplain_i2i.classifier.outputs import unwrap
 from xplain_i2i.errors import XplainError
+from xplain_i2i.nets.layers import folded
 from xplain_i2i.nets.pretrained import fetching, input_channels, open_timm
 from xplain_i2i.storage import as_path
+from xplain_i2i.training.loop import choose_device
 
 _CURE = "A name needs the network on first use; a local folder does not."
 _RESAMPLING = {0: "nearest", 2: "bilinear", 3: "bicubic"}
@@ -23,13 +26,17 @@ Described = tuple[nn.Module, dict[str, Any]]
 
 
 def describe(source: Any, weights: Any, processor: Any) -> Described:
-    """The model, and the `Classifier` arguments that it states. A model opened here goes to the GPU if there is one."""
-    if isinstance(source, nn.Module):
-        model, settings = _from_module(source, weights, processor)
-    else:
-        model, settings = _open(source)
-        model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+    """The model, and the `Classifier` arguments that it states.
+
+    A model that is opened here is nobody else's, so it is made faster and goes to the GPU if there is one.
+    """
+    given = isinstance(source, nn.Module)
+    model, settings = _from_module(source, weights, processor) if given else _open(source)
     channels = input_channels(model)
+    if not given:
+        size = np.broadcast_to(settings["size"], 2)
+        noise = torch.randn(1, channels, *size, generator=torch.Generator().manual_seed(0))
+        model = folded(model.float(), lambda copy: torch.from_numpy(unwrap(copy(noise), 1))).to(choose_device(None))
     if channels == 1:  # Colour statistics are stale on a model that was given one input channel.
         settings |= {key: [float(np.mean(settings[key]))] for key in ("mean", "std")}
     return model, settings | {"channels": channels, "classes": _distinct(settings.get("classes") or [])}

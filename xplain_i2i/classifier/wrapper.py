@@ -16,7 +16,7 @@ from xplain_i2i.data.pixels import with_channels
 from xplain_i2i.data.sources import as_images
 from xplain_i2i.errors import ImageError, XplainError, check_choice, check_count
 
-_BATCH_PIXELS = 4 * 224 * 224  # On a CPU, larger batches fall out of the cache and run slower.
+_BATCH_PIXELS = 6 * 224 * 224  # On a CPU, larger batches fall out of the cache and run slower.
 _GPU_FACTOR = 16
 
 

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer, echo
 
@@ -14,12 +14,13 @@ app = Typer(help=xi.__doc__, no_args_is_help=True, add_completion=False, pretty_
 
 class Kind(StrEnum):
     translator = "translator"
+    autoencoder = "autoencoder"
 
 
 @app.command()
 def demo(
     out: Out = Path("runs/demo"),
-    minutes: Annotated[float, Option(help="The time for all of its fits.")] = 2.5,
+    minutes: Annotated[float, Option(help="The time for fitting the two explainers.")] = 3.5,
 ) -> None:
     """Fit small models on synthetic skin lesions and write a page of explanations. Downloads nothing."""
     from xplain_i2i.demo.tour import run_demo
@@ -32,9 +33,9 @@ def fit(
     kind: Annotated[Kind, Argument(help="What to fit.")],
     data: Annotated[Path, Argument(help="Class folders, a label table or an .npz file.")],
     out: Out,
-    minutes: Annotated[float | None, Option(help="The whole budget. By default 10.")] = None,
+    minutes: Annotated[float | None, Option(help="The whole budget. By default 10, or 12 for an autoencoder.")] = None,
     steps: Annotated[int | None, Option(help="A repeatable budget, in place of minutes.")] = None,
-    preset: Annotated[str, Option(help="fast, or tiny, which downloads nothing.")] = "fast",
+    preset: Annotated[str, Option(help="fast, tiny (no download), or pgaae for an autoencoder.")] = "fast",
     backbone: Annotated[str | None, Option(help="A timm name or folder, or a finished run.")] = None,
     size: Annotated[int | None, Option(help="The working size in pixels.")] = None,
     labelled_by: Annotated[str | None, Option(help=f"Learn this model's classes. {MODEL_HELP}")] = None,
@@ -60,7 +61,9 @@ def explain(
     images: Annotated[Path, Argument(help="An image, a folder of images, a label table or an .npz file.")],
     classifier: Annotated[str, Option(help=MODEL_HELP)],
     out: Out,
-    translator: Annotated[Path, Option(help="A fitted translator's folder.")],
+    translator: Annotated[Path | None, Option(help="Explain by translation, with this fitted translator.")] = None,
+    autoencoder: Annotated[Path | None, Option(help="Explain with ABELE, with this fitted autoencoder.")] = None,
+    neighbourhood: Annotated[str, Option(help="ABELE's search: genetic, random, hybrid or authors.")] = "genetic",
     target: Annotated[str | None, Option(help="The class that saliency supports. By default the prediction.")] = None,
     toward: Annotated[list[str] | None, Option(help="Find counterfactuals for this class only. Repeatable.")] = None,
     max_queries: Annotated[int | None, Option(help="The most classifier calls for one image.")] = None,
@@ -74,7 +77,14 @@ def explain(
     """Explain images, and write a page, a table and each explanation. Exits with 1 if any image fails."""
     chosen = {"root": root, "image": image, "label": label, "group": group, "split": split}
     data = xi.load_images(images, **chosen) if any(chosen.values()) else images  # type: ignore[arg-type]
-    explainer = xi.TranslationExplainer(open_classifier(classifier), xi.Translator.load(translator), max_queries)
+    explainer: xi.Explainer[Any]
+    if translator is not None and autoencoder is None:
+        explainer = xi.TranslationExplainer(open_classifier(classifier), xi.Translator.load(translator), max_queries)
+    elif autoencoder is not None and translator is None:
+        model = xi.Autoencoder.load(autoencoder)
+        explainer = xi.AbeleExplainer(open_classifier(classifier), model, max_queries, neighbourhood=neighbourhood)
+    else:
+        raise xi.XplainError("Give either --translator or --autoencoder.")
     table = xi.write_report(explainer.explain_each(data, target, toward or None, seed), out)
     failures = table["error"][table["error"] != ""]
     for reason in failures:

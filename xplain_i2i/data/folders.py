@@ -9,7 +9,7 @@ from xplain_i2i.errors import XplainError, listing
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
-def image_files(folder: Path) -> list[Path]:
+def image_files(folder: Path, required: bool = True) -> list[Path]:
     """Every image below the folder in name order, leaving out hidden files and folders."""
     if not folder.is_dir():
         raise XplainError(f"The folder {folder} does not exist. Check the path.")
@@ -23,7 +23,7 @@ def image_files(folder: Path) -> list[Path]:
             and not here.resolve().is_relative_to((here / name).resolve())  # A link back up would repeat forever.
         ]
         files += [path for name in names if name[0] != "." and (path := here / name).suffix.lower() in SUFFIXES]
-    if not files:
+    if required and not files:
         raise XplainError(f"{folder} holds no images. Expected files ending in {listing(sorted(SUFFIXES))}.")
     return sorted(files)
 

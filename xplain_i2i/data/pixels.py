@@ -11,6 +11,11 @@ def size_of(images: Tensor) -> tuple[int, int]:
     return images.shape[-2], images.shape[-1]
 
 
+def batch_size(image: Tensor) -> int:
+    """How many such images our own networks take at once."""
+    return max(1, min(24, 2**20 // image[0].numel()))
+
+
 def resize(images: Tensor, size: int | tuple[int, int], mode: str = "bilinear") -> Tensor:
     """Resize the whole frame, with antialiasing."""
     size = (size, size) if isinstance(size, int) else size

@@ -62,14 +62,15 @@ def from_table(
     id_column = _id_column(table, lookup, root) if image is None else _column(table, image)
     ids = table[id_column]
     files = _files(ids, lookup, root)
-    labels = _labels(table.drop(columns=id_column), label, ids)
+    group = None if group is None else _column(table, group)
+    labels = _labels(table if label else table.drop(columns=[id_column, group], errors="ignore"), label, ids)
     if labels is not None:
         counts = labels.groupby(files).transform("nunique")
         if (counts > 1).any():
             raise XplainError(f"{listing(ids[counts > 1].unique(), 5)} appear under two labels. Keep one row for each.")
     groups = None
     if group is not None:  # An image of no known group stands alone.
-        groups = table[_column(table, group)]
+        groups = table[group]
         groups = groups.where(groups != "", "image " + ids)
     first = ~files.duplicated()
     return ImageSet.of(
@@ -108,7 +109,7 @@ def _column(table: pd.DataFrame, name: str) -> str:
 def _file_lookup(root: Path) -> dict[str, set[Path]]:
     """Each way to name a file: any tail of its path below the root, with or without the extension."""
     lookup = defaultdict(set)
-    for path in image_files(root):
+    for path in image_files(root, required=False):
         for start in range(max(0, len(root.parts) - 1), len(path.parts)):
             tail = "/".join(path.parts[start:])
             lookup[tail].add(path)
@@ -126,7 +127,8 @@ def _matches(text: str, lookup: dict[str, set[Path]], root: Path) -> set[Path]:
 
 def _id_column(table: pd.DataFrame, lookup: dict[str, set[Path]], root: Path) -> str:
     sample = table.iloc[:: max(1, len(table) // 100)]
-    hits = {name: len({text for text in sample[name] if _matches(text, lookup, root)}) for name in table.columns}
+    sample = sample[[name for name in sample if _key(name) not in _LABEL_COLUMNS]]
+    hits = {name: len({text for text in sample[name] if _matches(text, lookup, root)}) for name in sample}
     found = [name for name, count in hits.items() if count and count >= max(hits.values()) / 2]
     named = [name for known in _ID_COLUMNS for name in found if _key(name) == known]
     if named or len(found) == 1:

@@ -1,14 +1,18 @@
 """Generate lesions, fit a black box and the explainers, and write one page."""
 
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from xplain_i2i import storage
+from xplain_i2i.abele.autoencoder import Autoencoder
+from xplain_i2i.abele.explainer import AbeleExplainer
+from xplain_i2i.classifier.baseline import fit_black_box
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.synthetic import FEATURES, synthetic_lesions
-from xplain_i2i.demo.black_box import fit_black_box
 from xplain_i2i.display.sheet import Section, Sheet, Tile
+from xplain_i2i.nets.backbone import TINY
 from xplain_i2i.report import write_report
 from xplain_i2i.training.run import Budget
 from xplain_i2i.translation.explainer import TranslationExplainer
@@ -23,8 +27,9 @@ def run_demo(out: storage.PathLike, minutes: float) -> Path:
     folder = storage.claim(out, "report")
     storage.save(folder, "report", {})
     train, test = synthetic_lesions(1200, _SIZE, seed=0).images, synthetic_lesions(150, _SIZE, seed=1).images
-    classifier = fit_black_box(train, folder / "black-box", _SIZE, steps=150)
-    translator = Translator.fit(train, folder / "translator", 0.9 * minutes, preset="tiny")
+    classifier = fit_black_box(train, folder / "black-box", TINY, _SIZE, steps=150)
+    translator = Translator.fit(train, folder / "translator", 0.65 * minutes, preset="tiny")
+    autoencoder = Autoencoder.fit(train, folder / "autoencoder", 0.35 * minutes, preset="tiny")
 
     accuracy = np.mean(test.labelled_by(classifier).labels == test.labels)
     introduction = Sheet(
@@ -34,10 +39,15 @@ def run_demo(out: storage.PathLike, minutes: float) -> Path:
             "in 80% of melanomas and 10% of the rest. Watch for edits that add or remove them.",
             f"The black box is a small network that gets {accuracy:.0%} of {len(test)} new images right.",
             str(translator.quality),
+            autoencoder.quality.verdict,
+            "Six lesions are explained by translation, then three by ABELE.",
         ],
         sections=[_gallery(test)],
     )
-    explanations = TranslationExplainer(classifier, translator).explain_each(test[:6])
+    explanations = chain(
+        TranslationExplainer(classifier, translator).explain_each(test[:6]),
+        AbeleExplainer(classifier, autoencoder).explain_each(test[:3]),
+    )
     write_report(explanations, folder, "xplain_i2i demo", [introduction])
     return folder / "index.html"
 

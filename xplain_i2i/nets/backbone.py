@@ -1,16 +1,16 @@
 """The small classifier whose features the generators and critics read. It is never the black box."""
 
-import copy
+import hashlib
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from xplain_i2i.data.pixels import resize, with_channels
 from xplain_i2i.errors import XplainError
+from xplain_i2i.nets.layers import folded
 from xplain_i2i.nets.pretrained import input_channels, open_timm
 from xplain_i2i.nets.views import view
 
@@ -128,31 +128,13 @@ class Backbone(nn.Module):
         both = self(torch.cat([images, view(images, views[-1])]))
         return both.rows(slice(len(images)))._replace(logits=both.logits.unflatten(0, (2, -1)).mean(0))
 
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for weights in self.parameters():
+            digest.update(weights.detach().cpu().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
     def frozen(self) -> "Backbone":
-        """A copy that cannot learn, made faster by folding each batch norm into the convolution before it."""
-        frozen = copy.deepcopy(self).eval()
-        names = {layer: name for name, layer in frozen.named_modules()}
-        calls: list[tuple[Any, Tensor, Tensor]] = []
-        hooks = [
-            layer.register_forward_hook(lambda layer, inputs, output: calls.append((layer, inputs[0], output)))
-            for layer in names
-            if type(layer) is nn.Conv2d or isinstance(layer, nn.BatchNorm2d)
-        ]
-        with torch.no_grad():
-            probe = torch.linspace(0, 1, self.size, device=self.mean.device).expand(1, 3, self.size, -1)
-            before = frozen(probe).pooled
-            for hook in hooks:
-                hook.remove()
-            for (conv, _, made), (norm, taken, _) in pairwise(calls):
-                if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and made is taken:
-                    statistics: Any = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-                    conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
-                    frozen.set_submodule(names[norm], getattr(norm, "act", nn.Identity()))
-            # Folding is wrong where a convolution also feeds a shortcut, as in pre-activation networks.
-            if not torch.allclose(frozen(probe).pooled, before, rtol=1e-2, atol=1e-2 * float(before.abs().mean())):
-                frozen = copy.deepcopy(self).eval()
-        return channels_last(frozen.requires_grad_(False))
-
-
-def channels_last(network: Any) -> Any:
-    return network.to(memory_format=torch.channels_last)
+        """A faster copy that cannot learn."""
+        ramp = torch.linspace(0, 1, self.size, device=self.mean.device).expand(1, 3, self.size, -1)
+        return folded(self, lambda backbone: backbone(ramp).pooled).requires_grad_(False)

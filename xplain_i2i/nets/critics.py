@@ -8,28 +8,30 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
-from xplain_i2i.nets.backbone import Features
+from xplain_i2i.nets.backbone import TINY, Backbone, Features
 
-_STAGES = (2, 3)
 _LAYOUT = 24
 
 
 class Critics(nn.Module):
     """Each head scores patches for being real, and for being real images of each class."""
 
-    def __init__(self, channels: int, stage_widths: Sequence[int], classes: int, width: int) -> None:
+    def __init__(self, channels: int, backbone: Backbone, classes: int, width: int) -> None:
         super().__init__()
+        # Without pretraining, the deep stages hold little but the class, so they cannot tell what looks real.
+        self.used = (0, 1) if backbone.spec.architecture == TINY else (2, 3)
+        stage_widths = backbone.widths
         self.pixels = _head([channels, width // 4, width // 2, width], classes)
         self.layout = _head([channels, width // 3, 2 * width // 3, width], classes, padding=0)
         self.stages = nn.ModuleList(
             nn.Sequential(nn.GroupNorm(1, stage_widths[i], affine=False), _head([stage_widths[i], width], classes))
-            for i in _STAGES
+            for i in self.used
         )
 
     def forward(self, images: Tensor, features: Features) -> list[Tensor]:
         images = (4 * images - 2).contiguous(memory_format=torch.channels_last)
         scores = [self.pixels(images), self.layout(F.adaptive_avg_pool2d(images, _LAYOUT))]
-        scores += [head(features.stages[stage]) for head, stage in zip(self.stages, _STAGES, strict=True)]
+        scores += [head(features.stages[stage]) for head, stage in zip(self.stages, self.used, strict=True)]
         return [score[:, :1] + score[:, 1:] for score in scores]
 
 

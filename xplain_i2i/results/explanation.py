@@ -118,9 +118,11 @@ class Explanation:
         return [maps.heat(change, top) for change in changes], key
 
     def _probability_bar(self, name: str, after: pd.Series) -> Bar:
-        return Bar("probability", after[name], f"{self.probabilities[name]:.0%} → {after[name]:.0%}")
+        return Bar("probability", after[name], f"{100 * self.probabilities[name]:.0f} → {after[name]:.0%}")
 
-    def _counterfactual_section(self, title: str, caption: str, found: list[Counterfactual]) -> Section:
+    def _counterfactual_section(
+        self, title: str, caption: str, found: list[Counterfactual], notes: list[str]
+    ) -> Section:
         heats, key = self._changes([item.image for item in found])
         largest = max([1e-6, *(item.distance for item in found)])
         tiles = [
@@ -131,9 +133,9 @@ class Explanation:
                     Bar("distance", item.distance / largest, f"{item.distance:.3f}"),
                     self._probability_bar(item.target, item.probabilities),
                 ],
-                "Confirmed" if item.flipped else f"Not reached: classifier says {item.prediction}",
+                note,
                 "plain" if item.flipped else "failed",
             )
-            for item, heat in zip(found, heats, strict=True)
+            for item, heat, note in zip(found, heats, notes, strict=True)
         ]
         return Section(title, f"{caption} Below each, {key}.", [Tile("Input", [self.image]), *tiles])

@@ -65,9 +65,11 @@ class TranslationExplanation(Explanation):
             f"class, before and after. {self._saliency_key()}",
             tiles,
         )
+        found = list(self.counterfactuals.values())
         smallest = self._counterfactual_section(
             "The smallest edit that changes the classifier's mind",
             "Each image was checked with the classifier.",
-            list(self.counterfactuals.values()),
+            found,
+            ["Confirmed" if item.flipped else f"Not reached: classifier says {item.prediction}" for item in found],
         )
         return [redrawn, smallest]

@@ -1,11 +1,10 @@
 """From a call to `fit` to a saved model: the steps that every kind of model shares."""
 
-import copy
 import math
 import os
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
@@ -18,10 +17,12 @@ from xplain_i2i.data.sources import load_images
 from xplain_i2i.errors import XplainError, XplainWarning, check_choice, check_count, listing
 from xplain_i2i.nets.backbone import TINY, Backbone, BackboneSpec
 from xplain_i2i.training.fitted import Fitted, Spec
-from xplain_i2i.training.loop import Phase, choose_device, seeded, train
+from xplain_i2i.training.loop import choose_device, seeded, train
 from xplain_i2i.training.phases import BackbonePhase
 from xplain_i2i.training.pool import Pool, class_positions
 from xplain_i2i.training.run import Budget, Run
+
+_LENDERS = ("translator", "autoencoder")
 
 Model = TypeVar("Model", bound=Fitted)
 
@@ -30,7 +31,7 @@ Model = TypeVar("Model", bound=Fitted)
 class Preset:
     backbone: str | None
     backbone_share: float
-    """The backbone's part of the budget, where the phases after it have 1 in all."""
+    """The backbone's part of the budget, where the editor's is 1."""
     usual_sizes: tuple[int, int]
     """The working size follows the images' own, within these limits."""
     sizes: Sequence[int] = range(32, 513, 16)
@@ -46,9 +47,6 @@ EDITOR_PRESETS = {
 def fit(
     kind: type[Model],
     presets: Mapping[str, Preset],
-    phases_of: Callable[[Model, Pool], Sequence[Phase]],
-    assess: Callable[[Model, Pool], Any],
-    *,
     data: Any,
     out: storage.PathLike,
     budget: Budget,
@@ -68,7 +66,7 @@ def fit(
     data = load_images(data)
     class_positions(data)
     donor = _donor(backbone, recipe, data, size)
-    source = f"fitted {donor.backbone_digest()}" if donor else backbone and os.fspath(backbone)
+    source = f"fitted {donor.digest()}" if donor else backbone and os.fspath(backbone)
     run.require(kind=kind.KIND, data=data.fingerprint(), preset=preset, seed=seed, size=size, backbone=source)
 
     if not run.finished:
@@ -80,14 +78,14 @@ def fit(
             spec = Spec(preset, data.classes, size, pool.channels, pool.views, network.spec if network else None)
             run.record(size=size, backbone=source, backbone_spec=asdict(spec)["backbone"])
             model = kind(spec, network).to(chosen)
-            phases = list(phases_of(model, pool))
+            phases = list(model.phases(pool))
             if network and not source.startswith("fitted "):
                 phases.insert(0, BackbonePhase(network, pool, recipe.backbone_share))
             networks = nn.ModuleDict({"model": model.networks} | {p.name: p.scaffold for p in phases if p.scaffold})
-            train(run, networks, phases, chosen, progress)
+            train(run, networks, phases, chosen, progress, lambda: model.samples(pool))
             model.networks.eval()
             with torch.no_grad():
-                model.quality = assess(model.to(chosen), pool)
+                model.quality = model.to(chosen).assess(pool)
             model.write(run.folder)
             run.finish()
     else:
@@ -106,29 +104,33 @@ def _usual_size(data: ImageSet, recipe: Preset) -> int:
     return next((size for size in recipe.sizes if max(side, least) <= size <= most), most)
 
 
-def _donor(backbone: Any, recipe: Preset, data: ImageSet, size: int | None) -> Fitted | None:
-    """The fitted model whose backbone is to be reused, if `backbone` is one or is its folder."""
+def _donor(backbone: Any, recipe: Preset, data: ImageSet, size: int | None) -> Backbone | None:
+    """A copy of the backbone to reuse, if `backbone` is a fitted model or its folder."""
     if backbone is None:
         return None
     if recipe.backbone is None:
         raise XplainError("This preset has no backbone. Leave backbone= out.")
-    if not isinstance(backbone, Fitted):
-        folder = storage.as_path(backbone)
-        kind = next((kind for kind in Fitted.__subclasses__() if storage.holds(folder, kind.KIND)), None)
-        if kind is None:
-            return None
-        backbone = kind.load(folder)
-    if backbone.spec.backbone is None or backbone.classes != data.classes or size not in (None, backbone.size):
+    if isinstance(backbone, Fitted):
+        spec, weights = backbone.spec, backbone.networks.state_dict()
+    elif kind := next((kind for kind in _LENDERS if storage.holds(storage.as_path(backbone), kind)), None):
+        with storage.opened(backbone, kind) as (content, weights):
+            spec = Spec.of(content["spec"])
+    else:
+        return None
+    if spec.backbone is None or spec.classes != data.classes or size not in (None, spec.size):
         raise XplainError(
             f"To lend its backbone, a model must have one, with this fit's size and classes ({listing(data.classes)}). "
-            f"{backbone!r} has {listing(backbone.classes)}. Leave backbone= out."
+            f"This {spec.preset!r} model has {spec.size} px and {listing(spec.classes)}. Leave backbone= out."
         )
-    return backbone
+    with seeded(0, torch.device("cpu")):
+        donor = Backbone(spec.backbone, len(spec.classes), spec.size)
+        donor.load_state_dict(storage.under("backbone.", weights))
+    return donor
 
 
-def _backbone(run: Run, source: str | None, donor: Fitted | None, classes: int, size: int) -> Backbone | None:
+def _backbone(run: Run, source: str | None, donor: Backbone | None, classes: int, size: int) -> Backbone | None:
     if source is None:
         return None
     if run.started:  # The checkpoint has the weights, so nothing is downloaded again.
         return Backbone(BackboneSpec(**run.settings["backbone_spec"]), classes, size)
-    return copy.deepcopy(donor.networks.backbone) if donor else Backbone.create(source, classes, size)
+    return donor or Backbone.create(source, classes, size)

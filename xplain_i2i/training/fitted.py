@@ -1,18 +1,20 @@
 """What a translator and an autoencoder have in common once fitted."""
 
-import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from xplain_i2i import storage
-from xplain_i2i.nets.backbone import Backbone, BackboneSpec, channels_last
-from xplain_i2i.training.loop import choose_device, seeded
+from xplain_i2i.nets.backbone import Backbone, BackboneSpec
+from xplain_i2i.nets.layers import channels_last
+from xplain_i2i.training.loop import Phase, choose_device, seeded
+from xplain_i2i.training.pool import Pool
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,36 @@ class Spec:
     channels: int
     views: list[int]
     backbone: BackboneSpec | None
+
+    @classmethod
+    def of(cls, saved: dict[str, Any]) -> "Spec":
+        return cls(**saved | {"backbone": saved["backbone"] and BackboneSpec(**saved["backbone"])})
+
+
+@dataclass(frozen=True)
+class Quality:
+    """What a fit measured on its validation part."""
+
+    SUBJECT: ClassVar[str]
+    SKILL: ClassVar[str]
+
+    images: int
+    problems: list[str]
+    unreadable: list[str]
+    """Why each image that was left out of the fit could not be read."""
+
+    @property
+    def learned(self) -> bool:
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        if self.learned:
+            return f"{self.SUBJECT} has learned {self.SKILL}."
+        return (
+            f"{self.SUBJECT} has not learned {self.SKILL}: {'; '.join(self.problems)}. Repeat the fit with a larger "
+            "budget, add images, or check the labels."
+        )
 
 
 class Fitted(ABC):
@@ -45,6 +77,17 @@ class Fitted(ABC):
     @abstractmethod
     def _build(self) -> dict[str, nn.Module]:
         """The networks other than the backbone."""
+
+    @abstractmethod
+    def phases(self, pool: Pool) -> Sequence[Phase]:
+        """The training that follows the backbone's."""
+
+    @abstractmethod
+    def samples(self, pool: Pool) -> tuple[Tensor, list[str]]:
+        """A grid of images for the run folder, with its column headings."""
+
+    @abstractmethod
+    def assess(self, pool: Pool) -> Quality: ...
 
     @property
     def classes(self) -> list[str]:
@@ -68,12 +111,6 @@ class Fitted(ABC):
         self.__dict__.pop("backbone", None)
         return self
 
-    def backbone_digest(self) -> str:
-        digest = hashlib.sha256()
-        for weights in self.networks.backbone.parameters():
-            digest.update(weights.detach().cpu().numpy().tobytes())
-        return digest.hexdigest()[:16]
-
     def save(self, path: storage.PathLike) -> Path:
         """Write the model alone, without its training state, to a new or empty folder."""
         folder = storage.claim(path, self.KIND)
@@ -88,8 +125,7 @@ class Fitted(ABC):
     def load(cls, path: storage.PathLike, device: str | None = None) -> Self:
         """Open a finished run or a saved model. This needs no network."""
         with storage.opened(path, cls.KIND) as (content, tensors), seeded(0, torch.device("cpu")):
-            backbone = content["spec"]["backbone"]
-            model = cls(Spec(**content["spec"] | {"backbone": backbone and BackboneSpec(**backbone)}))
+            model = cls(Spec.of(content["spec"]))
             model.networks.load_state_dict(tensors)
             model.quality = cls.QUALITY(**content["quality"])
             return model.to(device)

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,12 +13,15 @@ from torch.optim import Optimizer
 from tqdm.auto import tqdm
 
 from xplain_i2i import storage
+from xplain_i2i.data.decode import to_array
 from xplain_i2i.errors import XplainError
 from xplain_i2i.training.run import Run
 
 CHECKPOINT_SECONDS = 30.0
 _LOG_STEPS = 10
 _EMA_DECAY = 0.98
+
+Samples = Callable[[], tuple[Tensor, list[str]]]
 
 
 class Phase(ABC):
@@ -27,8 +30,6 @@ class Phase(ABC):
     name: str
     share: float
     """Its part of the budget, relative to the other phases'."""
-    most_steps: float = float("inf")
-    """The phase ends here even with budget left, which then goes to later phases."""
     scaffold: nn.Module | None = None
     """Networks that are needed only for training."""
     averaged: Sequence[tuple[nn.Module, nn.Module]] = ()
@@ -45,13 +46,13 @@ class Phase(ABC):
     def enter(self) -> None:  # noqa: B027
         """Prepare, once the earlier phases are done."""
 
+    def most_steps(self, extensions: int) -> float:
+        """The phase ends here even with budget left, which then goes to later phases."""
+        return float("inf")
+
     def rate(self, fraction: float) -> float:
         """The factor on the learning rates."""
         return min(1.0, 0.05 + fraction / 0.02, 0.03 + (1 - fraction) / 0.4)
-
-    def samples(self) -> tuple[np.ndarray, list[str]] | None:
-        """A grid of images with its column headings."""
-        return None
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -75,7 +76,14 @@ def _seed(seed: int, device: torch.device) -> None:
     (torch.default_generator.manual_seed if device.type == "cpu" else torch.manual_seed)(seed)
 
 
-def train(run: Run, networks: nn.Module, phases: Sequence[Phase], device: torch.device, progress: bool) -> None:
+def train(
+    run: Run,
+    networks: nn.Module,
+    phases: Sequence[Phase],
+    device: torch.device,
+    progress: bool,
+    samples: Samples | None = None,
+) -> None:
     """Spend the run's budget, starting from its checkpoint. `networks` holds every weight of every phase."""
     from lightning_fabric import Fabric
 
@@ -87,12 +95,15 @@ def train(run: Run, networks: nn.Module, phases: Sequence[Phase], device: torch.
     with tqdm(
         total=total, unit="steps" if in_steps else "s", bar_format=layout, mininterval=1, disable=not progress
     ) as bar:
-        _Loop(run, networks, phases, fabric, bar).spend()
+        _Loop(run, networks, phases, fabric, bar, samples).spend()
         bar.update(total - bar.n)
 
 
 class _Loop:
-    def __init__(self, run: Run, networks: nn.Module, phases: Sequence[Phase], fabric: Any, bar: tqdm) -> None:
+    def __init__(
+        self, run: Run, networks: nn.Module, phases: Sequence[Phase], fabric: Any, bar: tqdm, samples: Samples | None
+    ) -> None:
+        self.samples = samples
         self.run, self.networks, self.phases, self.fabric, self.bar = run, networks, phases, fabric, bar
         self.optimizers = {phase.name: phase.optimizers() for phase in phases}
         self._restore(run.restore())
@@ -127,9 +138,10 @@ class _Loop:
         allowance = max(self._allowance(index), 1e-9)
         if self.run.budget.unit == "steps":
             allowance = max(round(allowance), 1e-9)
+        most_steps = phase.most_steps(self.run.progress.extensions)
         started = time.monotonic() - spent["seconds"]
         recent: list[dict[str, float]] = []
-        while (fraction := max(spent[self.run.budget.unit] / allowance, spent["steps"] / phase.most_steps)) < 1:
+        while (fraction := max(spent[self.run.budget.unit] / allowance, spent["steps"] / most_steps)) < 1:
             step_seed = np.random.SeedSequence([self.run.settings["seed"], index, int(spent["steps"])])
             _seed(int(step_seed.generate_state(1)[0]), self.fabric.device)
             recent.append(self._step(phase, fraction, spent["steps"]))
@@ -183,18 +195,23 @@ class _Loop:
     def _draw(self, phase: Phase) -> None:
         from xplain_i2i.display import figure
 
-        with torch.no_grad():
-            samples = phase.samples()
-        if samples is not None:
-            storage.write(self.run.folder / "samples.png", figure.png(figure.montage(*samples)))
+        if self.samples is not None and phase is self.phases[-1]:  # Before that, the model cannot draw.
+            modes = {module: module.training for module in self.networks.modules()}
+            self.networks.eval()
+            grid, headings = self.samples()
+            for module, mode in modes.items():
+                module.training = mode
+            storage.write(self.run.folder / "samples.png", figure.png(figure.montage(to_array(grid), headings)))
         if self.run.progress.history:
             storage.write(self.run.folder / "curves.png", figure.png(figure.curves(self.run.progress.history)))
         self.drawn_at = time.monotonic()
 
     def _named_optimizers(self) -> Iterator[tuple[str, Optimizer]]:
-        for phase, optimizers in self.optimizers.items():
-            for name, optimizer in optimizers.items():
-                yield f"{phase}/{name}/", optimizer
+        """Each once, though phases may share one."""
+        names = {
+            optimizer: f"{phase}/{name}/" for phase, own in self.optimizers.items() for name, optimizer in own.items()
+        }
+        return ((name, optimizer) for optimizer, name in names.items())
 
     def _checkpoint(self) -> None:
         tensors = {f"weights/{key}": value for key, value in self.networks.state_dict().items()}
@@ -207,16 +224,13 @@ class _Loop:
         self.saved_at = time.monotonic()
 
     def _restore(self, tensors: dict[str, Tensor]) -> None:
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
-
         if not tensors:
             return
-        self.networks.load_state_dict(under("weights/"))
+        self.networks.load_state_dict(storage.under("weights/", tensors))
         for prefix, optimizer in self._named_optimizers():
             weights = [weight for group in optimizer.param_groups for weight in group["params"]]
             state: dict[int, dict[str, Tensor]] = {}
-            for key, value in under(prefix).items():
+            for key, value in storage.under(prefix, tensors).items():
                 index, name = key.split("/")
                 weight = weights[int(index)]
                 # Fused optimisers walk memory in order, so a moment needs the same layout as its weight.

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.optim import Adam, AdamW, Optimizer
 
 from xplain_i2i.data.pixels import distance
-from xplain_i2i.nets.backbone import TINY, Backbone, Features, channels_last
+from xplain_i2i.nets.backbone import TINY, Backbone, Features
 from xplain_i2i.nets.critics import Critics, critic_loss
 from xplain_i2i.nets.editor import Edit, Editor
+from xplain_i2i.nets.layers import channels_last
 from xplain_i2i.nets.views import jitter
 from xplain_i2i.training.loop import Phase
 from xplain_i2i.training.pool import Pool
@@ -24,7 +25,9 @@ class BackbonePhase(Phase):
 
     def __init__(self, backbone: Backbone, pool: Pool, share: float) -> None:
         self.backbone, self.pool, self.share = backbone, pool, share
-        self.most_steps = max(300, 20 * len(pool.training) / self.BATCH)  # More passes only memorise the images.
+
+    def most_steps(self, extensions: int) -> float:
+        return max(300, 20 * len(self.pool.training) / self.BATCH)  # More passes only memorise the images.
 
     def optimizers(self) -> dict[str, Optimizer]:
         rate = 5e-3 if self.backbone.spec.architecture == TINY else 2e-3
@@ -63,7 +66,7 @@ class EditorPhase(Phase):
         """`editor` receives the moving average of a copy that is trained."""
         self.backbone, self.pool, self.share = backbone, pool, share
         self.editor = copy.deepcopy(editor)
-        self.critics = channels_last(Critics(pool.channels, backbone.widths, len(pool.classes), editor.widths[0]))
+        self.critics = channels_last(Critics(pool.channels, backbone, len(pool.classes), editor.widths[0]))
         self.scaffold = nn.ModuleDict({"editor": self.editor, "critics": self.critics})
         self.averaged = [(self.editor, editor)]
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.pixels import resize, with_channels
+from xplain_i2i.data.pixels import batch_size, resize, with_channels
 from xplain_i2i.errors import ImageError, XplainError, XplainWarning, listing
 from xplain_i2i.nets.views import FLIP, MIRROR, TRANSPOSE, jitter, view
 
@@ -74,9 +75,17 @@ class Pool:
         """Class-balanced positions in the training part."""
         return self.training[torch.multinomial(self.weights, count, replacement=True)]
 
-    def batch(self, count: int) -> tuple[Tensor, Tensor]:
+    def batch(self, count: int, size: int | None = None) -> tuple[Tensor, Tensor]:
         images, labels = self.take(self.draw(count))
-        return jitter(images, self.views), labels
+        return jitter(resize(images, size or images.shape[-1]), self.views), labels
+
+    @torch.no_grad()
+    def survey(self, measure: Callable[[Tensor], Tensor], count: int) -> tuple[Tensor, Tensor]:
+        """Measure a fixed class-balanced sample, in which the images of a rare class repeat. Add their labels."""
+        drawn = self.training[torch.multinomial(self.weights, count, True, generator=torch.Generator().manual_seed(0))]
+        distinct, repeats = drawn.unique(return_inverse=True)
+        measured = torch.cat([measure(self.take(part)[0]) for part in distinct.split(batch_size(self.pixels[0]))])
+        return measured[repeats], self.labels[drawn].to(self.device)
 
 
 def class_positions(data: ImageSet) -> np.ndarray:

@@ -35,6 +35,8 @@ class Progress:
     budget: dict[str, Any]
     """The budget under which `phase` was reached."""
     phase: int = 0
+    extensions: int = 0
+    """How often the budget has changed."""
     seconds: float = 0.0
     """All time spent, set-up included."""
     spent: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -99,6 +101,7 @@ class Run:
         self._seconds_before = self.progress.seconds
         if self.progress.budget != asdict(self.budget):
             self.progress.budget, self.progress.phase = asdict(self.budget), 0
+            self.progress.extensions += 1
         return tensors
 
     def checkpoint(self, tensors: dict[str, Tensor]) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from xplain_i2i.data.pixels import distance
 from xplain_i2i.nets.backbone import Backbone
 from xplain_i2i.nets.views import jitter
+from xplain_i2i.training.fitted import Quality
 from xplain_i2i.training.pool import Pool
 from xplain_i2i.training.scores import balanced_accuracy, beats_chance
 
@@ -19,8 +20,10 @@ _LEAST_DISTANCE = 0.002
 
 
 @dataclass(frozen=True)
-class TranslatorQuality:
-    images: int
+class TranslatorQuality(Quality):
+    SUBJECT = "The translator"
+    SKILL = "to translate"
+
     accuracy: float
     """Balanced accuracy of the smallest distance."""
     backbone_accuracy: float
@@ -28,21 +31,6 @@ class TranslatorQuality:
     """The share of translations into another class that the backbone accepts. It is a lenient judge."""
     own_distance: float
     other_distance: float
-    problems: list[str]
-    unreadable: list[str]
-
-    @property
-    def learned(self) -> bool:
-        return not self.problems
-
-    @property
-    def verdict(self) -> str:
-        if self.learned:
-            return "The translator has learned to translate."
-        return (
-            f"The translator has not learned to translate: {'; '.join(self.problems)}. Repeat the fit with a larger "
-            "budget, add images, or check the labels."
-        )
 
     def __str__(self) -> str:
         return (
@@ -80,11 +68,11 @@ def assess(backbone: Backbone, translations: Callable[[Tensor], Tensor], pool: P
         problems.append("its edits are too faint to see")
     return TranslatorQuality(
         len(labels),
+        problems,
+        pool.unreadable,
         accuracy,
         balanced_accuracy(labels, guesses),
         flips,
         float(distances[own].mean()),
         other_distance,
-        problems,
-        pool.unreadable,
     )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.data.pixels import distance, with_channels
-from xplain_i2i.explainer import Case, margins
+from xplain_i2i.explainer import CLEAR_MARGIN, Case, margins
 from xplain_i2i.nets.editor import Edit
 from xplain_i2i.results import Counterfactual
 from xplain_i2i.translation.translator import Translator
@@ -15,7 +15,6 @@ from xplain_i2i.translation.translator import Translator
 _PASSES = 5
 _RUNGS = (0.5, 1.0)
 _HALVINGS = 4
-_CLEAR_MARGIN = 1e-3  # Above the rounding that differs between batches, so that a flip holds when checked alone.
 
 
 @dataclass
@@ -35,7 +34,7 @@ class _Path:
     def offer(self, image: Tensor, probabilities: np.ndarray, original: Tensor) -> bool:
         """Keep the nearest image that flips or, failing that, the one that comes closest to flipping."""
         margin = margins(probabilities)[self.target]
-        flips = bool(margin > _CLEAR_MARGIN)
+        flips = bool(margin > CLEAR_MARGIN)
         rank = (flips, -float(distance(image, original)) if flips else margin)
         if rank > self.rank:
             self.rank, self.best = rank, (image, probabilities)

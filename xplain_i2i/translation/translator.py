@@ -12,20 +12,20 @@ from tqdm.auto import tqdm
 
 from xplain_i2i import storage
 from xplain_i2i.data.decode import ImageLike, decode, name_of
-from xplain_i2i.data.pixels import distance, resize, shrink, with_channels
+from xplain_i2i.data.pixels import batch_size, distance, resize, shrink, with_channels
 from xplain_i2i.data.sources import as_images
 from xplain_i2i.errors import ImageError, XplainWarning
 from xplain_i2i.nets.backbone import Features
 from xplain_i2i.nets.editor import Edit, Editor
 from xplain_i2i.training.fit import EDITOR_PRESETS, fit
 from xplain_i2i.training.fitted import Fitted
+from xplain_i2i.training.loop import Phase
+from xplain_i2i.training.pool import Pool
 from xplain_i2i.training.run import Budget
 from xplain_i2i.translation.phase import TranslationPhase, steering
 from xplain_i2i.translation.quality import TranslatorQuality, assess
 
 MEASURED_SIDE = 512
-_BATCH = 24
-_BATCH_PIXELS = 2**20
 
 
 class Translator(Fitted):
@@ -58,25 +58,22 @@ class Translator(Fitted):
             backbone: a timm name or folder, or a fitted model whose backbone is reused.
             size: the working size, a multiple of 16.
         """
-        return fit(
-            cls,
-            EDITOR_PRESETS,
-            lambda model, pool: [TranslationPhase(model.networks, pool, model.translations)],
-            lambda model, pool: assess(model.backbone, model.translations, pool),
-            data=data,
-            out=out,
-            budget=Budget.of(minutes, steps, 10),
-            preset=preset,
-            backbone=backbone,
-            size=size,
-            seed=seed,
-            device=device,
-            progress=progress,
-        )
+        budget = Budget.of(minutes, steps, 10)
+        return fit(cls, EDITOR_PRESETS, data, out, budget, preset, backbone, size, seed, device, progress)
 
     def _build(self) -> dict[str, nn.Module]:
         widths = EDITOR_PRESETS[self.spec.preset].editor_widths
         return {"editor": Editor(self.networks.backbone, self.spec.channels, len(self.classes), widths)}
+
+    def phases(self, pool: Pool) -> list[Phase]:
+        return [TranslationPhase(self.networks.backbone, self.networks.editor, pool, share=1)]
+
+    def samples(self, pool: Pool) -> tuple[Tensor, list[str]]:
+        images, _ = pool.take(pool.validation[:6])
+        return torch.cat([images[:, None], self.translations(images)], 1), ["input", *self.classes]
+
+    def assess(self, pool: Pool) -> TranslatorQuality:
+        return assess(self.backbone, self.translations, pool)
 
     def translate(self, image: ImageLike) -> dict[str, np.ndarray]:
         """The image as each class, at its own size."""
@@ -119,7 +116,7 @@ class Translator(Fitted):
         count = len(self.classes)
         # Stored channels last, so that `translate` need not copy a large result.
         results = images.new_empty(len(images) * count, *images.shape[2:], images.shape[1]).movedim(-1, 1)
-        for pairs in torch.arange(len(results), device=self.device).split(_step(images[0])):
+        for pairs in torch.arange(len(results), device=self.device).split(batch_size(images[0])):
             rows, targets = pairs // count, pairs % count
             need = _need(features.logits[rows], targets)
             once = self.edit(small[rows], targets, features.rows(rows)).apply(images[rows], need)
@@ -133,14 +130,12 @@ class Translator(Fitted):
         return self.networks.editor(images, features, *steering(features.logits, targets, rivals))
 
     def _batch_size(self, image: Tensor) -> int:
-        return max(1, _step(image) // len(self.classes))
-
-
-def _step(image: Tensor) -> int:
-    return int(np.clip(_BATCH_PIXELS // image[0].numel(), 1, _BATCH))
+        return max(1, batch_size(image) // len(self.classes))
 
 
 def _need(logits: Tensor, targets: Tensor) -> Tensor:
     """Near 1 where another class leads the target, and near 0 where the target leads."""
     rival = logits.masked_fill(F.one_hot(targets, logits.shape[1]).bool(), -torch.inf).amax(1)
-    return torch.sigmoid(3 * (rival - logits.gather(1, targets[:, None])[:, 0]))
+    # Steep near a tie, but with long tails, so that distances still rank the images that the backbone is sure of.
+    lag = 4 * (rival - logits.gather(1, targets[:, None])[:, 0])
+    return 0.5 + 0.5 * lag * (1 + lag**2).rsqrt()

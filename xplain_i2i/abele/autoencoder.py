@@ -1,0 +1,155 @@
+"""`Autoencoder`: images to codes, and codes to images."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from xplain_i2i import storage
+from xplain_i2i.abele import editing, progressive
+from xplain_i2i.abele.codebook import Codebook
+from xplain_i2i.abele.quality import AutoencoderQuality, assess
+from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
+from xplain_i2i.data.pixels import batch_size, resize, size_of, with_channels
+from xplain_i2i.data.sources import as_images
+from xplain_i2i.errors import XplainError
+from xplain_i2i.nets.editor import Editor
+from xplain_i2i.results.rules import as_codes
+from xplain_i2i.training.fit import EDITOR_PRESETS, Preset, fit
+from xplain_i2i.training.fitted import Fitted
+from xplain_i2i.training.loop import Phase
+from xplain_i2i.training.pool import Pool
+from xplain_i2i.training.run import Budget
+
+PRESETS = {
+    "fast": replace(EDITOR_PRESETS["fast"], backbone_share=0.53),
+    "tiny": EDITOR_PRESETS["tiny"],
+    "pgaae": Preset(None, 0, (28, 224), progressive.SIZES),
+}
+_SAME_CODE = 1e-3  # Encoding one image in different batches differs by rounding.
+
+
+class Autoencoder(Fitted):
+    KIND = "autoencoder"
+    QUALITY = AutoencoderQuality
+    quality: AutoencoderQuality
+
+    @classmethod
+    def fit(
+        cls,
+        data: Any,
+        out: storage.PathLike,
+        minutes: float | None = None,
+        *,
+        steps: int | None = None,
+        preset: str = "fast",
+        backbone: storage.PathLike | Fitted | None = None,
+        size: int | None = None,
+        seed: int = 0,
+        device: str | None = None,
+        progress: bool = True,
+    ) -> "Autoencoder":
+        """Learn a latent space of labelled images. Repeat the call to resume or extend the run.
+
+        The arguments are those of `Translator.fit`, with 12 minutes by default. `preset="pgaae"` is the paper's
+        network, which grows from 7 px up to `size`: 14, 28, 56, 112 or 224.
+        """
+        budget = Budget.of(minutes, steps, 12)
+        return fit(cls, PRESETS, data, out, budget, preset, backbone, size, seed, device, progress)
+
+    @property
+    def edits(self) -> bool:
+        """Whether decoding edits a given image, rather than drawing one from the code alone."""
+        return self.spec.backbone is not None
+
+    @property
+    def latents(self) -> int:
+        return editing.latent_count(len(self.classes)) if self.edits else progressive.LATENTS
+
+    def _build(self) -> dict[str, nn.Module]:
+        if not self.edits:
+            stages = progressive.SIZES.index(self.size) + 1
+            return {
+                "progressive": progressive.Progressive(self.spec.channels, stages),
+                "discriminator": progressive.WideningDiscriminator(stages),
+                "codebook": Codebook(self.latents),
+            }
+        backbone = self.networks.backbone
+        return {
+            "coder": editing.Coder(backbone, len(self.classes)),
+            "discriminator": editing.code_critic(self.latents),
+            "editor": Editor(backbone, self.spec.channels, self.latents, PRESETS[self.spec.preset].editor_widths),
+            "codebook": Codebook(self.latents),
+        }
+
+    def phases(self, pool: Pool) -> Sequence[Phase]:
+        if self.edits:
+            return [editing.CodePhase(self.networks, pool), editing.DecoderPhase(self.networks, pool)]
+        return progressive.stage_phases(self.networks, pool, self.size)
+
+    def assess(self, pool: Pool) -> AutoencoderQuality:
+        if not self.edits:
+            self.networks.codebook.fill(pool, self.codes_of)
+        return assess(self, pool)
+
+    def samples(self, pool: Pool) -> tuple[Tensor, list[str]]:
+        images, _ = pool.take(pool.validation[:7])
+        codes = self.codes_of(images)
+        ways = torch.linspace(0, 1, 5, device=self.device)[:, None]
+        rows = [
+            torch.cat([image[None], self.decoder(image)[1](code.lerp(goal, ways)), other[None]])
+            for image, code, other, goal in zip(images, codes, images.roll(-1, 0), codes.roll(-1, 0), strict=True)
+        ]
+        return torch.stack(rows), ["input", "own code", "25%", "50%", "75%", "other's code", "other image"]
+
+    def encode(self, images: Any) -> np.ndarray:
+        """Images × latents."""
+        batches = as_images(images).batches(lambda image: resize(image, self.size), batch_size)
+        codes = [self.codes_of(torch.stack(batch)).cpu().numpy() for _, batch in batches]
+        return np.concatenate(codes) if codes else np.empty((0, self.latents), np.float32)
+
+    def decode(self, codes: Any, like: ImageLike | None = None) -> np.ndarray:
+        """An image for each code, at the size of `like`. The default presets edit that image, and so need it."""
+        points = torch.from_numpy(as_codes(codes, self.latents)).float()
+        if like is None and self.edits:
+            raise XplainError("This autoencoder decodes by editing an image. Pass it: decode(codes, like=image).")
+        blank = torch.zeros(self.spec.channels, self.size, self.size)
+        return to_array(self.decoder(blank if like is None else decode(like, name_of(like)))[1](points))
+
+    @torch.no_grad()
+    def codes_of(self, images: Tensor) -> Tensor:
+        images = resize(images.to(self.device), self.size)
+        if self.edits:
+            return self.networks.coder(images, self.backbone(images))
+        return self.networks.progressive.encode(with_channels(images, self.spec.channels))
+
+    @torch.no_grad()
+    def decoder(self, image: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """The image's code, and a function from codes to images of its size. The image is read only once."""
+        images = with_channels(image[None].to(self.device), max(len(image), self.spec.channels))
+        small = resize(images, self.size)
+        features = self.backbone(small) if self.edits else None
+        own = self.codes_of(small) if features is None else self.networks.coder(small, features)
+
+        def draw(codes: Tensor) -> Tensor:
+            if features is None:
+                drawn = resize(self.networks.progressive.decode(codes, self.size), size_of(images))
+                return with_channels(drawn, images.shape[1]).clamp(0, 1)
+            edit, strength = editing.edit_toward(self.networks.editor, small, features, own, codes)
+            return edit.apply(images, strength * (strength > _SAME_CODE))
+
+        @torch.no_grad()
+        def draw_all(codes: Tensor) -> Tensor:
+            parts = codes.to(self.device).split(batch_size(image)) if len(codes) else []
+            return torch.cat([images[:0], *map(draw, parts)])
+
+        return own[0], draw_all
+
+    @torch.no_grad()
+    def validity(self, codes: Tensor) -> Tensor:
+        """The discriminator's logit for each code, whatever else is in the batch."""
+        among = {} if self.edits else {"among": self.networks.codebook.codes[:32]}
+        return self.networks.discriminator(codes.to(self.device), **among).cpu()

@@ -1,0 +1,60 @@
+"""Choose exemplars and counter-exemplars from the judged points, and draw the rules' directions."""
+
+import numpy as np
+import torch
+
+from xplain_i2i.abele.space import Point, Space
+from xplain_i2i.data.decode import to_array
+from xplain_i2i.data.pixels import resize
+from xplain_i2i.explainer import CLEAR_MARGIN, margins
+from xplain_i2i.results.abele import Strip
+from xplain_i2i.results.rules import Rule
+
+
+def confirmed(space: Space, outcome: str) -> list[Point]:
+    label = space.case.classes.index(outcome)
+    return [p for p in space.points if p.label == label and margins(p.probabilities)[label] > CLEAR_MARGIN]
+
+
+def _covered(rule: Rule, points: list[Point]) -> list[Point]:
+    inside = rule.covers([point.code for point in points]) if points else []
+    return [point for point, covered in zip(points, inside, strict=True) if covered]
+
+
+def exemplars(space: Space, rule: Rule, count: int) -> list[Point]:
+    """From the surer half of the points that satisfy the rule, each as far as can be from the image and the others."""
+    points = _covered(rule, confirmed(space, rule.outcome))
+    least = np.median([point.probabilities.max() for point in points]) if len(points) > 2 * count else 0
+    points = [point for point in points if point.probabilities.max() >= least]
+    thumbnails = torch.stack([resize(image.float(), 24) for image in [space.case.image, *(p.image for p in points)]])
+    gaps = torch.cdist(thumbnails.flatten(1), thumbnails.flatten(1), p=1)
+    chosen = [0]
+    while len(chosen) <= count and (nearest := gaps[chosen].amin(0)).max() > 0:
+        chosen.append(int(nearest.argmax()))
+    return [points[index - 1] for index in chosen[1:]]
+
+
+def counter_exemplars(space: Space, rules: list[Rule]) -> list[tuple[Rule, Point]]:
+    """For each wanted class, the rule that the image breaks least and the nearest confirmed point that satisfies it."""
+
+    def cost(pair: tuple[Rule, Point]) -> tuple[int, float]:
+        return len(pair[0].broken), pair[1].distance
+
+    found = []
+    for name in (space.case.classes[label] for label in space.case.toward):
+        points = confirmed(space, name)
+        if pairs := [(rule, point) for rule in rules if rule.outcome == name for point in _covered(rule, points)]:
+            found.append(min(pairs, key=cost))
+    return sorted(found, key=cost)
+
+
+def strips(space: Space, rules: list[Rule]) -> dict[str, Strip]:
+    """Five images for each direction, from the explained one to well past the first bound on it."""
+    result: dict[str, Strip] = {}
+    for condition in (condition for rule in rules for condition in rule.conditions):
+        if condition.name not in result:
+            end = np.copysign(max(2.2 * abs(condition.threshold), 2.0), condition.threshold)
+            positions = np.sort(np.linspace(0, end, 5))
+            images = space.decode(space.code + positions[:, None] * condition.direction)
+            result[condition.name] = Strip(positions.tolist(), list(to_array(images)))
+    return result

@@ -1,0 +1,41 @@
+"""Make a convolutional network faster without changing what it computes."""
+
+import copy
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+
+def channels_last(network: Any) -> Any:
+    return network.to(memory_format=torch.channels_last)
+
+
+@torch.no_grad()
+def folded(network: Any, probe: Callable[[Any], Tensor]) -> Any:
+    """A copy in eval mode, with each batch norm folded into the convolution before it.
+
+    `probe` runs a network on one input. Folding is wrong where a convolution also feeds a shortcut, as in
+    pre-activation networks, so a copy whose output changes is returned unfolded.
+    """
+    fast = copy.deepcopy(network).eval()
+    names = {layer: name for name, layer in fast.named_modules()}
+    calls: list[tuple[Any, Tensor, Tensor]] = []
+    hooks = [
+        layer.register_forward_hook(lambda layer, inputs, output: calls.append((layer, inputs[0], output)))
+        for layer in names
+        if type(layer) is nn.Conv2d or (isinstance(layer, nn.BatchNorm2d) and layer.track_running_stats)
+    ]
+    before = probe(fast)
+    for hook in hooks:
+        hook.remove()
+    for (conv, _, made), (norm, taken, _) in pairwise(calls):
+        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and made is taken:
+            statistics: Any = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+            fast.set_submodule(names[norm], getattr(norm, "act", nn.Identity()))
+    unchanged = (probe(fast) - before).abs().max() <= 1e-3 * before.abs().max()
+    return channels_last(fast if unchanged else copy.deepcopy(network)).eval()
