@@ -1,0 +1,71 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import xplain_i2i as xi
+from xplain_i2i.cli import main
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        main([str(argument) for argument in arguments])
+    return stop.value.code
+
+
+@pytest.fixture
+def project(few, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("images").mkdir()
+    for index, image in enumerate(few):
+        Image.fromarray((image * 255).astype(np.uint8)).save(f"images/{index}.png")
+    pd.DataFrame({"file": range(len(few)), "kind": few.labels}).to_csv("labels.csv", index=False)
+    Path("mine.py").write_text(
+        "import xplain_i2i as xi\nfrom conftest import lesion_logits\n"
+        f"model = xi.Classifier(lesion_logits, {few.classes}, size=32)"
+    )
+
+
+@pytest.mark.parametrize("kind", ["translator", "autoencoder"])
+def test_fit_then_explain(project, capsys, kind):
+    options = ["--root", "images", "--label", "kind", "--out", "run", "--steps", "5", "--preset", "tiny"]
+    assert run("fit", kind, "labels.csv", *options) == 0
+    assert "has not learned" in capsys.readouterr().err
+    assert run("explain", "images/1.png", "--classifier", "mine.py:model", f"--{kind}", "run", "--out", "out") == 0
+    assert xi.Explanation.load("out/0001-1").prediction == "melanoma"
+    assert "The classifier says melanoma" in Path("out/index.html").read_text()
+
+
+def test_a_folder_with_a_bad_image(project, translator, translator_run):
+    Path("=batch").mkdir()
+    Path("images/0.png").rename("=batch/good.png")
+    Path("=batch/bad.png").write_text("broken")
+    assert (
+        run("explain", "=batch", "--classifier", "mine.py:model", "--translator", translator_run, "--out", "out") == 1
+    )
+    table = pd.read_csv("out/explanations.csv")
+    assert table.image.tolist() == ["'=batch/bad.png"] + ["'=batch/good.png"] * 3
+    assert table.error.notna().tolist() == [True, False, False, False]
+    assert "bad.png cannot be read" in Path("out/index.html").read_text()
+
+
+def test_errors_are_one_line(project, translator, translator_run):
+    assert run("fit", "translator", "absent", "--out", "run") == "error: absent does not exist. Check the path."
+    explain = "explain", "images/0.png", "--translator", translator_run, "--classifier"
+    assert "no Classifier called 'other'" in run(*explain, "mine.py:other", "--out", "out")
+    assert "already holds other files" in run(*explain, "mine.py:model", "--out", "images")
+
+
+def test_demo(tmp_path):
+    assert run("demo", "--out", tmp_path, "--minutes", 0.05) == 0
+    page = (tmp_path / "index.html").read_text()
+    assert page.count("The image redrawn as each class") == 6 and "http" not in page.split("base64")[0]
+
+
+def test_help_does_not_import_torch():
+    code = "import sys, xplain_i2i.cli; assert 'torch' not in sys.modules; xplain_i2i.cli.main(['--help'])"
+    assert "explain" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
