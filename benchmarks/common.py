@@ -1,0 +1,91 @@
+"""What the benchmark scripts share: their arguments, a measured fit, and timed explanations."""
+
+import argparse
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import xplain_i2i as xi
+from xplain_i2i.classifier.baseline import fit_black_box
+from xplain_i2i.display import figure
+
+
+def arguments(description, minutes, explained):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="a folder with train/ and test/, or with labels.csv and images/")
+    parser.add_argument("--classifier", help="the black box; by default a ResNet-18 is trained at 96 px")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--minutes", type=float, default=minutes)
+    parser.add_argument("--preset", default="fast")
+    parser.add_argument("--explained", type=int, default=explained, help="how many test images to explain")
+    return parser.parse_args()
+
+
+def splits(folder):
+    if (folder / "labels.csv").exists():
+        table = {"source": folder / "labels.csv", "root": folder / "images", "group": "lesion_id"}
+        return [xi.load_images(**table, split=name) for name in ("train", "test")]
+    return [xi.load_images(folder, split=name) for name in ("train", "test")]
+
+
+def measured_fit(kind, train, options):
+    """Fit, or reuse a finished fit together with the time and memory that were measured for it."""
+    record = options.out / f"{kind.KIND}-cost.json"
+    fresh = not (options.out / kind.KIND).exists()
+    start = time.perf_counter()
+    model = kind.fit(train, options.out / kind.KIND, options.minutes, preset=options.preset)
+    if fresh:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+        record.write_text(json.dumps({"fit seconds": time.perf_counter() - start, "fit peak GB": peak}))
+    show(json.loads(record.read_text()) if record.exists() else {})
+    return model
+
+
+def black_box(train, options):
+    if options.classifier:
+        return xi.Classifier.load(options.classifier)
+    return fit_black_box(train, options.out / "black-box", "resnet18.a1_in1k", size=96, steps=250)
+
+
+def sample(images, count):
+    return images[np.random.default_rng(0).permutation(len(images))[:count]]
+
+
+def timed_explanations(explainer, images, out):
+    """Explain each file, report the cost, and draw the first few."""
+    classifier = explainer.classifier
+    explainer.explain(images.names[0])
+    results, seconds = [], []
+    for path in images.names:
+        start = time.perf_counter()
+        results.append(explainer.explain(path))
+        seconds.append(time.perf_counter() - start)
+    queries = [result.queries for result in results]
+    batch = np.stack([results[0].image] * int(np.median(queries)))
+    alone = []
+    for _ in range(5):
+        start = time.perf_counter()
+        classifier.predict_proba(batch)
+        alone.append(time.perf_counter() - start)
+    show(
+        {
+            "explained": len(results),
+            "queries, median": np.median(queries),
+            "queries, most": max(queries),
+            "seconds, median": np.median(seconds),
+            "seconds, 95th percentile": np.quantile(seconds, 0.95),
+            "seconds for the median queries alone": np.median(alone),
+        }
+    )
+    for index, result in enumerate(results[:4]):
+        (out / f"{type(explainer).__name__}-{index}.png").write_bytes(figure.png(result.plot()))
+    return results
+
+
+def show(figures):
+    for name, value in figures.items():
+        print(f"{name:<52}{value:.4g}", flush=True)
