@@ -29,7 +29,8 @@ def test_detail_finer_than_the_working_size_survives(translator, unseen):
     grain = np.random.default_rng(0).normal(0, 0.03, (256, 256, 1))
     redrawn = translator.translate((smooth + grain).clip(0, 1))["keratosis"]
     assert np.abs(redrawn - smooth).mean() > 0.01
-    assert np.diff(redrawn, axis=0).std() > 0.6 * np.diff(grain, axis=0).std()
+    coarse = resize(resize(torch.from_numpy(redrawn).permute(2, 0, 1), translator.size), 256).numpy()
+    assert np.diff(redrawn, axis=0).std() > 3 * np.diff(coarse, axis=1).std()
 
 
 def test_an_edit_does_what_its_parts_say():

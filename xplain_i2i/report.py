@@ -28,7 +28,8 @@ def write_report(
     """
     folder = storage.claim(out, _KIND)
     storage.save(folder, _KIND, {"title": title})
-    sheets, tables, failures = [], [], []
+    sheets: list[Sheet] = []
+    tables, failures = [], []
     for number, result in enumerate(results, 1):
         if isinstance(result, Failure):
             failures.append(result.reason)

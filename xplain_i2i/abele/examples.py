@@ -1,5 +1,7 @@
 """Choose exemplars and counter-exemplars from the judged points, and draw the rules' directions."""
 
+from itertools import compress
+
 import numpy as np
 import torch
 
@@ -17,8 +19,7 @@ def confirmed(space: Space, outcome: str) -> list[Point]:
 
 
 def _covered(rule: Rule, points: list[Point]) -> list[Point]:
-    inside = rule.covers([point.code for point in points]) if points else []
-    return [point for point, covered in zip(points, inside, strict=True) if covered]
+    return list(compress(points, rule.covers([point.code for point in points]))) if points else []
 
 
 def exemplars(space: Space, rule: Rule, count: int) -> list[Point]:

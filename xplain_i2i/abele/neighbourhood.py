@@ -75,8 +75,10 @@ def explore(space: Space, settings: Neighbourhood, budget: int) -> None:
             children = [_breed(space, population, size, settings) for population in parents]
             judged = space.judge(np.array(children).reshape(-1, len(space.code)), end - query.spent)
             # The authors replace each generation. Otherwise every point so far may be a parent.
-            pools = (judged[:size], judged[size:]) if settings.authors else (space.points, space.points)
-            parents = _populations(space, *([point for point in pool if point] for pool in pools), settings=settings)
+            same, other = ([point for point in half if point] for half in (judged[:size], judged[size:]))
+            if not settings.authors:
+                same = other = space.points
+            parents = _populations(space, same, other, settings)
 
 
 def _first_points(space: Space, count: int) -> np.ndarray:

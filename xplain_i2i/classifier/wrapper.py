@@ -66,15 +66,17 @@ class Classifier:
         self._batch_size = None if batch_size is None else check_count("batch_size", batch_size)
         if channels not in (None, 1, 3):
             raise XplainError(f"channels= must be 1 or 3, not {channels!r}.")
-        self.channels = channels or (1 if len(self._mean) == 1 and np.ndim(mean) else 3)
+        self.channels = channels or (1 if np.shape(np.asarray(mean)) == (1,) else 3)
         self._layout = torch.contiguous_format
         self._gives_logits = False
 
         probed = None if size is None else self._dry_run(try_grey=channels is None)
         classes = getattr(model, "classes_", None) if classes is None else classes
-        if classes is None and (probed is None or self.output == "labels"):
-            raise XplainError("The model's classes are not known. Pass their names, in its order, as classes=.")
-        self.classes = class_names(range(max(2, np.shape(probed)[1])) if classes is None else classes)
+        if classes is None:
+            if probed is None or self.output == "labels":
+                raise XplainError("The model's classes are not known. Pass their names, in its order, as classes=.")
+            classes = [str(index) for index in range(max(2, probed.shape[1]))]
+        self.classes = class_names(classes)
         if len(self.classes) < 2:
             raise XplainError("A classifier needs two classes or more. For one logit, pass [negative, positive].")
         if probed is not None:

@@ -1,6 +1,6 @@
 """Results to JSON and tensors, and back. Only classes that were registered can be built."""
 
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,7 +33,7 @@ def encode(value: Any, tensors: dict[str, Tensor]) -> Any:
         return {"type": "dict", "items": {key: encode(item, tensors) for key, item in value.items()}}
     if isinstance(value, list):
         return [encode(item, tensors) for item in value]
-    if _CLASSES.get(type(value).__name__) is type(value):
+    if is_dataclass(value) and type(value) in _CLASSES.values():
         parts = {field.name: encode(getattr(value, field.name), tensors) for field in fields(value)}
         return {"type": type(value).__name__, "fields": parts}
     if value is None or isinstance(value, str | int | float | np.generic):

@@ -22,6 +22,7 @@ from xplain_i2i.training.phases import BackbonePhase
 from xplain_i2i.training.pool import Pool, class_positions
 from xplain_i2i.training.run import Budget, Run
 
+_REUSED = "fitted "
 _LENDERS = ("translator", "autoencoder")
 
 Model = TypeVar("Model", bound=Fitted)
@@ -66,7 +67,7 @@ def fit(
     data = load_images(data)
     class_positions(data)
     donor = _donor(backbone, recipe, data, size)
-    source = f"fitted {donor.digest()}" if donor else backbone and os.fspath(backbone)
+    source = _REUSED + donor.digest() if donor else backbone and os.fspath(backbone)
     run.require(kind=kind.KIND, data=data.fingerprint(), preset=preset, seed=seed, size=size, backbone=source)
 
     if not run.finished:
@@ -79,7 +80,7 @@ def fit(
             run.record(size=size, backbone=source, backbone_spec=asdict(spec)["backbone"])
             model = kind(spec, network).to(chosen)
             phases = list(model.phases(pool))
-            if network and not source.startswith("fitted "):
+            if network and not str(source).startswith(_REUSED):
                 phases.insert(0, BackbonePhase(network, pool, recipe.backbone_share))
             networks = nn.ModuleDict({"model": model.networks} | {p.name: p.scaffold for p in phases if p.scaffold})
             train(run, networks, phases, chosen, progress, lambda: model.samples(pool))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -30,7 +30,8 @@ class Spec:
 
     @classmethod
     def of(cls, saved: dict[str, Any]) -> "Spec":
-        return cls(**saved | {"backbone": saved["backbone"] and BackboneSpec(**saved["backbone"])})
+        spec = cls(**saved)
+        return replace(spec, backbone=BackboneSpec(**saved["backbone"])) if saved["backbone"] else spec
 
 
 @dataclass(frozen=True)
