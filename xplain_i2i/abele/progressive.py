@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
+from xplain_i2i.data.pixels import resize
 from xplain_i2i.training.loop import Phase
 from xplain_i2i.training.pool import Pool
 
@@ -23,7 +24,7 @@ _KERNELS, _KERNEL_WIDTH = 16, 5
 _NOISE = 0.1
 
 
-def _block(inputs: int, outputs: int) -> nn.Module:
+def _block(inputs: int, outputs: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for width in (inputs, outputs):
         layers += [nn.Conv2d(width, outputs, 3, padding=1), nn.BatchNorm2d(outputs, momentum=0.05), nn.ReLU()]
@@ -31,7 +32,11 @@ def _block(inputs: int, outputs: int) -> nn.Module:
 
 
 class Progressive(nn.Module):
-    """Stage s works at SIZES[s] with blocks 0 to s, so each stage starts from the weights of the one before."""
+    """Stage s works at SIZES[s] with blocks 0 to s, so each stage starts from the weights of the one before.
+
+    A new block adds to what the stage before read and drew, and starts near zero. Put in its place, as in the paper,
+    it would undo that stage's learning, which a short budget cannot make up.
+    """
 
     def __init__(self, channels: int, stages: int) -> None:
         super().__init__()
@@ -46,21 +51,26 @@ class Progressive(nn.Module):
         )
         self.up = nn.ModuleList(_block(inner, outer) for inner, outer in widths)
         self.to_pixels = nn.ModuleList(nn.Conv2d(outer, channels, 3, padding=1) for _, outer in widths)
+        for stage in range(1, stages):
+            nn.init.constant_(self.down.get_parameter(f"{stage}.4.weight"), 0.02)  # The last batch norm's scale.
+            for weights in self.to_pixels[stage].parameters():
+                nn.init.zeros_(weights)
 
     def encode(self, images: Tensor) -> Tensor:
         """The images' size selects the stage."""
-        stage = SIZES.index(images.shape[-1])
-        hidden = self.from_pixels[stage]((2 * images - 1).contiguous(memory_format=torch.channels_last))
-        for index in range(stage, -1, -1):
-            hidden = F.max_pool2d(self.down[index](hidden), 2, ceil_mode=True)
+        images, hidden = 2 * images - 1, images.new_zeros(())
+        for stage in range(SIZES.index(images.shape[-1]), -1, -1):
+            images = resize(images, SIZES[stage]).contiguous(memory_format=torch.channels_last)
+            hidden = F.max_pool2d(self.down[stage](self.from_pixels[stage](images) + hidden), 2, ceil_mode=True)
         return self.to_code(hidden)
 
     def decode(self, codes: Tensor, size: int) -> Tensor:
-        stage = SIZES.index(size)
         hidden = self.from_code(codes).contiguous(memory_format=torch.channels_last)
-        for index in range(stage + 1):
-            hidden = F.interpolate(self.up[index](hidden), SIZES[index], mode="bilinear")
-        return self.to_pixels[stage](hidden).sigmoid()
+        drawn = codes.new_zeros(1, 1, 1, 1)
+        for stage in range(SIZES.index(size) + 1):
+            hidden = F.interpolate(self.up[stage](hidden), SIZES[stage], mode="bilinear")
+            drawn = self.to_pixels[stage](hidden) + F.interpolate(drawn, SIZES[stage], mode="bilinear")
+        return drawn.sigmoid()
 
 
 class WideningDiscriminator(nn.Module):
@@ -96,7 +106,7 @@ class StagePhase(Phase):
     def __init__(self, networks: Any, pool: Pool, stage: int, optimizers: dict[str, Optimizer]) -> None:
         self.networks, self.pool, self.stage, self._optimizers = networks, pool, stage, optimizers
         self.name = f"{SIZES[stage]} px"
-        self.share = 1.5**stage  # Steps get dearer as the images grow.
+        self.share = 1.25**stage  # Steps get dearer as the images grow.
 
     def optimizers(self) -> dict[str, Optimizer]:
         return self._optimizers

@@ -17,6 +17,7 @@ _IMAGES = 96
 _SAMPLES = 32
 _LEAST_DIVERSITY = 0.15
 _MOST_MISS = 0.9
+_MOST_VARIANCE_LOST = 0.5
 
 
 class Coding(Protocol):
@@ -76,6 +77,8 @@ def assess(model: Coding, pool: Pool) -> AutoencoderQuality:
         problems.append("it shows signs of mode collapse")
     if (mean_miss := np.mean(list(miss.values()))) > _MOST_MISS:
         problems.append(f"decoded images miss their codes by {mean_miss:.0%} of the way")
+    if (lost := float((rebuilt - images).square().mean() / images.var(0, correction=0).mean())) > _MOST_VARIANCE_LOST:
+        problems.append(f"reconstructions lose {lost:.0%} of the images' variance")
     rmse = {name: error**0.5 for name, error in errors.items()}
     return AutoencoderQuality(len(images), problems, pool.unreadable, rmse, miss, dimensions, diversity)
 
