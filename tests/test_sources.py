@@ -69,6 +69,7 @@ def test_loose_images(tmp_path):
         TABLE.replace("007", "images\\007.png").replace("009", "part/009.png"),
         "image,mel,nv,NA,split,lesion\n007,1.0,0.0,0.0,train,a\n008,0,1,0,train,a\n009,0,0,1,train,\n010,0,1,0,test,b",
         TABLE + "007,mel,train,a\n",
+        TABLE.replace("mel,train", "mel,Train."),
     ],
 )
 def test_tables_as_people_save_them(table, text):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def from_table(
     table = _as_text(table)
     if split is not None:
         splits = table[_column(table, "split")]
-        table = table[splits.str.casefold() == split.casefold()]
+        table = table[splits.map(_loosely) == _loosely(split)]
         if table.empty:
             raise XplainError(f"No row has split {split!r}. The table has {listing(splits.unique())}.")
     lookup = _file_lookup(root)
@@ -93,6 +94,11 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     if table.empty:
         raise XplainError("The table has no rows. Expected a header, then one row for each image.")
     return table
+
+
+def _loosely(value: str) -> str:
+    """The same for two ways of typing one word."""
+    return unicodedata.normalize("NFKC", value).casefold().rstrip(".")
 
 
 def _key(name: str) -> str:
@@ -166,9 +172,11 @@ def _labels(table: pd.DataFrame, label: str | None, ids: pd.Series) -> pd.Series
     if (labels == "").any():
         raise XplainError(f"{listing(ids[labels == ''], 5)} have an empty label. Fill it in or remove the rows.")
     spellings = pd.Series(labels.unique())
-    twins = spellings[spellings.str.casefold().duplicated(keep=False)]
+    twins = spellings[spellings.map(_loosely).duplicated(keep=False)]
     if any(len(name) > 1 for name in twins):  # Single letters may really be classes that differ by case.
-        raise XplainError(f"The labels {listing(twins)} differ only in letter case. Spell each class one way.")
+        raise XplainError(
+            f"The labels {listing(twins)} differ only in letter case or a full stop. Spell each class one way."
+        )
     return labels
 
 
