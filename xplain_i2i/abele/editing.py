@@ -47,9 +47,8 @@ class Coder(nn.Module):
             nn.Linear(width, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, latents), nn.BatchNorm1d(latents, affine=False)
         )
         self.decoder = nn.Sequential(nn.Linear(latents, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, width - classes))
-        self.logits = nn.Linear(
-            latents, classes
-        )  # Linear, so that classes meet at flat boundaries that a tree can cut.
+        # Linear, so that classes meet at flat boundaries that a tree can cut.
+        self.logits = nn.Linear(latents, classes)
 
     def describe(self, images: Tensor, features: Features) -> Tensor:
         """The mean colour of each ring round the centre, each stage's statistics, the last features and the logits."""
@@ -151,10 +150,9 @@ class DecoderPhase(EditorPhase):
             own, book = self.coder(images, features), self.networks.codebook.codes
             way = (1.8 * torch.rand(len(own), 1)).clamp(0.15, 1).to(own.device)
             codes = own.lerp(book[torch.randint(len(book), (len(own),))], way)
-            recolouring = (self.coder.decoder(codes) - self.coder.decoder(own)) * self.coder.spread[
-                : -len(self.pool.classes)
-            ]
-            self.goal = _Goal(codes, self.coder.logits(codes), _ring_colours(images) + recolouring[:, : 3 * _RINGS])
+            rings = slice(3 * _RINGS)
+            recolouring = (self.coder.decoder(codes) - self.coder.decoder(own))[:, rings] * self.coder.spread[rings]
+            self.goal = _Goal(codes, self.coder.logits(codes), _ring_colours(images) + recolouring)
         edit, strength = edit_toward(self.editor, images, features, own, codes)
         return Attempt(edit, edit.apply(images, strength), self.goal.logits.argmax(1))
 

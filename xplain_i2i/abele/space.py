@@ -37,11 +37,9 @@ class Space:
         self._real = book.codes.cpu().numpy()
         self._real_labels = np.argsort(order)[book.labels.cpu().numpy()]
         # A trained discriminator is near 0.5 everywhere, so its score is compared with those of real images.
-        usual, own_score = (
-            float(autoencoder.validity(book.codes[:512]).quantile(_UNUSUAL)),
-            autoencoder.validity(own[None]),
-        )
-        self._least_valid = min(usual, float(own_score) - 0.1) if calibrated else 0.0
+        usual = float(autoencoder.validity(book.codes[:512]).quantile(_UNUSUAL))
+        own_score = float(autoencoder.validity(own[None]))
+        self._least_valid = min(usual, own_score - 0.1) if calibrated else 0.0
         self._seen: dict[bytes, Point] = {}
         self.rejected = 0
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -23,9 +23,6 @@ class Edit(NamedTuple):
     """A smooth field of displacements, in half-widths."""
     paint: Tensor
     """A colour to add, then a change of contrast, which lets the edit erase detail finer than itself."""
-
-    def rows(self, index: Any) -> "Edit":
-        return Edit(*(part[index] for part in self))
 
     def flow(self) -> Tensor:
         grid = _grid(size_of(self.bend), self.bend.device)
