@@ -3,10 +3,9 @@
 from itertools import combinations
 
 import numpy as np
-from common import arguments, black_box, measured_fit, sample, show, splits, timed_explanations
+from common import arguments, black_box, measured_fit, save_montage, show, splits, timed_explanations
 
 import xplain_i2i as xi
-from xplain_i2i.display import figure
 from xplain_i2i.training.scores import balanced_accuracy
 
 PROBES = 100
@@ -35,7 +34,7 @@ def has_three_different(result):
 
 
 def main():
-    options = arguments(__doc__, minutes=12, explained=60)
+    options = arguments(__doc__, minutes=12, explained=60).parse_args()
     train, test = splits(options.data)
     autoencoder = measured_fit(xi.Autoencoder, train, options)
     codes = autoencoder.encode(test)
@@ -48,7 +47,7 @@ def main():
         return
 
     classifier = black_box(train, options)
-    chosen = sample(test, options.explained)
+    chosen = test.sample(options.explained)
     results = timed_explanations(xi.AbeleExplainer(classifier, autoencoder), chosen, options.out)
     rng, names = np.random.default_rng(0), np.array(test.names)
     fidelity = np.array([probe_fidelity(r, autoencoder, classifier, codes[names != r.name], rng) for r in results])
@@ -67,8 +66,7 @@ def main():
         }
     )
     if rows := [[result.image, *result.exemplars] for result in results if len(result.exemplars) == 5][:8]:
-        sheet = figure.montage(np.array(rows), ["input", *["exemplar"] * 5])
-        (options.out / "exemplars.png").write_bytes(figure.png(sheet))
+        save_montage(options.out / "exemplars.png", rows, ["input", *["exemplar"] * 5])
 
 
 if __name__ == "__main__":

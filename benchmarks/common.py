@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 import xplain_i2i as xi
-from xplain_i2i.classifier.baseline import fit_black_box
 from xplain_i2i.display import figure
 
 
@@ -22,7 +21,7 @@ def arguments(description, minutes, explained):
     parser.add_argument("--minutes", type=float, default=minutes)
     parser.add_argument("--preset", default="fast")
     parser.add_argument("--explained", type=int, default=explained, help="how many test images to explain")
-    return parser.parse_args()
+    return parser
 
 
 def splits(folder):
@@ -32,12 +31,12 @@ def splits(folder):
     return [xi.load_images(folder, split=name) for name in ("train", "test")]
 
 
-def measured_fit(kind, train, options):
+def measured_fit(kind, train, options, **more):
     """Fit, or reuse a finished fit together with the time and memory that were measured for it."""
     record = options.out / f"{kind.KIND}-cost.json"
     fresh = not (options.out / kind.KIND).exists()
     start = time.perf_counter()
-    model = kind.fit(train, options.out / kind.KIND, options.minutes, preset=options.preset)
+    model = kind.fit(train, options.out / kind.KIND, options.minutes, preset=options.preset, **more)
     if fresh:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
         record.write_text(json.dumps({"fit seconds": time.perf_counter() - start, "fit peak GB": peak}))
@@ -48,11 +47,7 @@ def measured_fit(kind, train, options):
 def black_box(train, options):
     if options.classifier:
         return xi.Classifier.load(options.classifier)
-    return fit_black_box(train, options.out / "black-box", "resnet18.a1_in1k", size=96, steps=250)
-
-
-def sample(images, count):
-    return images[np.random.default_rng(0).permutation(len(images))[:count]]
+    return xi.Classifier.fit(train, "resnet18.tv_in1k", options.out / "classifier", steps=500, size=96)
 
 
 def timed_explanations(explainer, images, out):
@@ -84,6 +79,10 @@ def timed_explanations(explainer, images, out):
     for index, result in enumerate(results[:4]):
         (out / f"{type(explainer).__name__}-{index}.png").write_bytes(figure.png(result.plot()))
     return results
+
+
+def save_montage(path, rows, headings):
+    path.write_bytes(figure.png(figure.montage(np.array(rows), headings)))
 
 
 def show(figures):

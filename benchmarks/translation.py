@@ -1,61 +1,83 @@
 """Fit a translator, then measure its distances, flips and cost on the test split."""
 
 import time
+from pathlib import Path
 
 import numpy as np
-import torch
-from common import arguments, black_box, measured_fit, sample, show, splits, timed_explanations
+from common import arguments, black_box, measured_fit, save_montage, show, splits, timed_explanations
 from sklearn.metrics import roc_auc_score
 
 import xplain_i2i as xi
-from xplain_i2i.data.pixels import distance
-from xplain_i2i.display import figure
+from xplain_i2i import saliency
+from xplain_i2i.training.scores import balanced_accuracy
+
+HAM_CLASSES = {"MEL": "melanoma", "NV": "benign"}
+
+
+def score(name, scores, classes, labels):
+    guesses = np.array(classes)[scores.argmax(1)]
+    show({f"{name}: accuracy": np.mean(guesses == labels), f"{name}: balanced": balanced_accuracy(labels, guesses)})
+    if len(classes) == 2:
+        show({f"{name}: AUROC": roc_auc_score(labels == classes[1], scores[:, 1] / scores.sum(1))})
+
+
+def score_distances(translator, images, labels):
+    start = time.perf_counter()
+    distances = translator.distances(images)
+    show({"images": len(images), "seconds an image": (time.perf_counter() - start) / len(images)})
+    own, values = labels[:, None] == np.array(translator.classes), distances.to_numpy()
+    show({"mean distance to the true class": values[own].mean(), "to other classes": values[~own].mean()})
+    # With two classes, each one's score is the other's distance, so that the AUROC is the ratio's.
+    score("distances", values[:, ::-1] if values.shape[1] == 2 else -values, translator.classes, labels)
+    if backbone := translator.backbone_classifier():
+        score("backbone", backbone.predict_proba(images), translator.classes, labels)
+
+
+def flip_rate(translator, classifier, images, predicted):
+    """The share of translations, into every class but the predicted one, that the classifier puts in their class."""
+    reached = []
+    for image, own in zip(images, predicted, strict=True):
+        others = {name: drawn for name, drawn in translator.translate(image).items() if name != own}
+        reached += list(xi.load_images(list(others.values())).labelled_by(classifier).labels == list(others))
+    return np.mean(reached)
 
 
 def main():
-    options = arguments(__doc__, minutes=10, explained=150)
+    parser = arguments(__doc__, minutes=10, explained=150)
+    parser.add_argument("--backbone", help="a finished run whose backbone is reused")
+    parser.add_argument("--measured", type=int, help="use only this many test images")
+    parser.add_argument("--judged", type=int, default=10**6, help="how many test images the black box sees translated")
+    parser.add_argument("--no-saliency", action="store_true", help="spend queries on counterfactuals only")
+    parser.add_argument("--ham10000", type=Path, help="also score a melanoma translator on this set's MEL and NV")
+    options = parser.parse_args()
     train, test = splits(options.data)
-    translator = measured_fit(xi.Translator, train, options)
+    test = test.sample(options.measured) if options.measured else test
+    translator = measured_fit(xi.Translator, train, options, backbone=options.backbone)
+    score_distances(translator, test, test.labels)
+    rows = [[image, *translator.translate(image).values()] for image in test.sample(8)]
+    save_montage(options.out / "translations.png", rows, ["input", *translator.classes])
+    if options.ham10000:
+        other = splits(options.ham10000)[1]
+        other = other[np.isin(other.labels, list(HAM_CLASSES))]
+        print("On ham10000:")
+        score_distances(translator, other, np.array([HAM_CLASSES[label] for label in other.labels]))
+    if not options.judged:
+        return
+
     classifier = black_box(train, options)
-    classes = np.array(translator.classes)
-
-    distances, verdicts, guesses, seconds = [], [], [], 0.0
-    for _, batch in test.batches(lambda image: image, lambda _: 4):
-        images = torch.stack(batch).to(translator.device)
-        start = time.perf_counter()
-        translations = translator.translations(images)
-        distances.append(distance(translations, images[:, None]).cpu().numpy())
-        seconds += time.perf_counter() - start
-        verdicts.append(xi.load_images(translations.flatten(0, 1)).labelled_by(classifier).labels)
-        guesses.append(translator.backbone.read(images, translator.spec.views).logits.argmax(1).cpu().numpy())
-    distances, predicted = np.concatenate(distances), test.labelled_by(classifier).labels
-    reached = np.concatenate(verdicts).reshape(distances.shape) == classes
-    show(
-        {
-            "test images": len(test),
-            "accuracy of the smallest distance": np.mean(classes[distances.argmin(1)] == test.labels),
-            "accuracy of the backbone": np.mean(classes[np.concatenate(guesses)] == test.labels),
-            "accuracy of the black box": np.mean(predicted == test.labels),
-            "translations put in their class": reached[predicted[:, None] != classes].mean(),
-            "mean distance to the true class": distances[test.labels[:, None] == classes].mean(),
-            "mean distance to other classes": distances[test.labels[:, None] != classes].mean(),
-            "seconds to translate an image to every class": seconds / len(test),
-        }
-    )
-    if len(classes) == 2:
-        show({"AUROC of the ratio": roc_auc_score(test.labels == classes[1], distances[:, 0] / distances.sum(1))})
-
-    grid = np.array([[image, *translator.translate(image).values()] for image in sample(test, 8)])
-    (options.out / "translations.png").write_bytes(figure.png(figure.montage(grid, ["input", *classes])))
-    explainer = xi.TranslationExplainer(classifier, translator)
-    results = timed_explanations(explainer, sample(test, options.explained), options.out)
-    found = [item for result in results for item in result.counterfactuals.values()]
-    show(
-        {
-            "searched counterfactuals that flip": np.mean([item.flipped for item in found]),
-            "their mean distance": np.mean([item.distance for item in found if item.flipped]),
-        }
-    )
+    said = classifier.predict_proba(test)
+    score("black box", said, classifier.classes, test.labels)
+    judged = np.random.default_rng(0).permutation(len(test))[: options.judged]
+    predicted = np.array(classifier.classes)[said.argmax(1)[judged]]
+    show({"translations put in their class": flip_rate(translator, classifier, test[judged], predicted)})
+    if options.explained:
+        if options.no_saliency:
+            saliency.QUERIES = 0
+        explainer = xi.TranslationExplainer(classifier, translator)
+        results = timed_explanations(explainer, test.sample(options.explained), options.out)
+        found = [item for result in results for item in result.counterfactuals.values()]
+        show({"searched counterfactuals that flip": np.mean([item.flipped for item in found])})
+        show({"their mean distance": np.mean([item.distance for item in found if item.flipped])})
 
 
 if __name__ == "__main__":

@@ -10,12 +10,18 @@ from timm.models._hub import save_for_hf
 
 import xplain_i2i as xi
 from xplain_i2i.nets.backbone import Backbone, BackboneSpec
+from xplain_i2i.nets.layers import digest
 from xplain_i2i.training import loop, run
 from xplain_i2i.training.phases import EditorPhase
 from xplain_i2i.training.pool import Pool, hold_out
 
 CPU = torch.device("cpu")
-KINDS = [("Translator", {}), ("Autoencoder", {}), ("Autoencoder", {"preset": "pgaae", "size": 14})]
+KINDS = [
+    ("Translator", {}),
+    ("Autoencoder", {}),
+    ("Autoencoder", {"preset": "pgaae", "size": 14}),
+    ("Translator", {"preset": "stargan", "width": 4}),
+]
 
 
 def same_weights(first, second):
@@ -68,7 +74,6 @@ def test_a_finished_run_returns_and_a_larger_budget_extends_every_phase(few, tmp
 def test_minutes_cover_every_phase(few, tmp_path, monkeypatch):
     taken = count_steps(monkeypatch)
     clock = type("Clock", (), {"monotonic": staticmethod(lambda: 4.0 * len(taken))})
-    monkeypatch.setattr(loop, "time", clock)
     monkeypatch.setattr(run, "time", clock)
     quiet_fit(xi.Translator, few, tmp_path, steps=None, minutes=1)
     assert 48 <= clock.monotonic() <= 60 and set(taken) == {"backbone", "editor"}
@@ -148,7 +153,7 @@ def test_a_timm_backbone_is_saved_with_the_model(few, tmp_path):
 
 def test_a_fitted_backbone_is_reused_unchanged(few, translator, translator_run, tmp_path):
     fitted = quiet_fit(xi.Translator, few, tmp_path, backbone=translator_run)
-    assert fitted.networks.backbone.digest() == translator.networks.backbone.digest()
+    assert digest(fitted.networks.backbone) == digest(translator.networks.backbone)
 
 
 @pytest.mark.parametrize("architecture", ["mobilenetv3_large_100", "resnet10t", "resnetv2_18", "convnext_atto"])

@@ -3,13 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names are imported on first use, since torch alone takes seconds.
 _HOMES = {
     "AbeleExplainer": "abele.explainer",
     "AbeleExplanation": "results",
+    "Audit": "auditing.report",
     "Autoencoder": "abele.autoencoder",
+    "Benchmark": "evaluation.result",
+    "CaptumExplainer": "baselines.explainer",
     "Classifier": "classifier.wrapper",
     "Counterfactual": "results",
     "Explainer": "explainer",
@@ -18,13 +21,27 @@ _HOMES = {
     "ImageSet": "data.imageset",
     "Neighbourhood": "abele.neighbourhood",
     "Rule": "results",
+    "TranslationDistances": "translation.features",
     "TranslationExplainer": "translation.explainer",
     "TranslationExplanation": "results",
     "Translator": "translation.translator",
     "XplainError": "errors",
     "XplainWarning": "errors",
+    "audit": "auditing.run",
+    "benchmark": "evaluation.run",
+    "class_scores": "translation.plots",
+    "compare_classifiers": "translation.features",
+    "distance_classifiers": "translation.features",
     "load_images": "data.sources",
+    "plot_confusion": "translation.plots",
+    "plot_disagreements": "translation.galleries",
+    "plot_distances": "translation.plots",
+    "plot_failures": "translation.galleries",
+    "plot_ratio": "translation.plots",
+    "plot_roc": "translation.plots",
     "synthetic_lesions": "data.synthetic",
+    "translation_ratio": "translation.features",
+    "write_distances": "translation.survey",
     "write_report": "report",
 }
 __all__ = list(_HOMES)
@@ -33,12 +50,17 @@ if TYPE_CHECKING:
     from xplain_i2i.abele.autoencoder import Autoencoder as Autoencoder
     from xplain_i2i.abele.explainer import AbeleExplainer as AbeleExplainer
     from xplain_i2i.abele.neighbourhood import Neighbourhood as Neighbourhood
+    from xplain_i2i.auditing.report import Audit as Audit
+    from xplain_i2i.auditing.run import audit as audit
+    from xplain_i2i.baselines.explainer import CaptumExplainer as CaptumExplainer
     from xplain_i2i.classifier.wrapper import Classifier as Classifier
     from xplain_i2i.data.imageset import ImageSet as ImageSet
     from xplain_i2i.data.sources import load_images as load_images
     from xplain_i2i.data.synthetic import synthetic_lesions as synthetic_lesions
     from xplain_i2i.errors import XplainError as XplainError
     from xplain_i2i.errors import XplainWarning as XplainWarning
+    from xplain_i2i.evaluation.result import Benchmark as Benchmark
+    from xplain_i2i.evaluation.run import benchmark as benchmark
     from xplain_i2i.explainer import Explainer as Explainer
     from xplain_i2i.report import write_report as write_report
     from xplain_i2i.results import AbeleExplanation as AbeleExplanation
@@ -48,6 +70,18 @@ if TYPE_CHECKING:
     from xplain_i2i.results import Rule as Rule
     from xplain_i2i.results import TranslationExplanation as TranslationExplanation
     from xplain_i2i.translation.explainer import TranslationExplainer as TranslationExplainer
+    from xplain_i2i.translation.features import TranslationDistances as TranslationDistances
+    from xplain_i2i.translation.features import compare_classifiers as compare_classifiers
+    from xplain_i2i.translation.features import distance_classifiers as distance_classifiers
+    from xplain_i2i.translation.features import translation_ratio as translation_ratio
+    from xplain_i2i.translation.galleries import plot_disagreements as plot_disagreements
+    from xplain_i2i.translation.galleries import plot_failures as plot_failures
+    from xplain_i2i.translation.plots import class_scores as class_scores
+    from xplain_i2i.translation.plots import plot_confusion as plot_confusion
+    from xplain_i2i.translation.plots import plot_distances as plot_distances
+    from xplain_i2i.translation.plots import plot_ratio as plot_ratio
+    from xplain_i2i.translation.plots import plot_roc as plot_roc
+    from xplain_i2i.translation.survey import write_distances as write_distances
     from xplain_i2i.translation.translator import Translator as Translator
 
 

@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from xplain_i2i import shards
 from xplain_i2i.classifier.queries import Queries
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
@@ -70,6 +72,10 @@ class Explainer(ABC, Generic[Result]):
     @abstractmethod
     def _explain(self, case: Case) -> Result: ...
 
+    def settings(self) -> dict[str, Any]:
+        """What sets its results, apart from the classifier. A benchmark resumes only under the same settings."""
+        return {"kind": type(self).__name__, "max_queries": self.max_queries}
+
     def explain(
         self, image: ImageLike, target: str | None = None, toward: str | Sequence[str] | None = None, seed: int = 0
     ) -> Result:
@@ -80,7 +86,7 @@ class Explainer(ABC, Generic[Result]):
             toward: the class or classes to find counterfactuals for; every other class by default.
         """
         name = name_of(image)
-        return self._run(self.classifier.prepare(decode(image, name)), name, target, toward, seed)
+        return self.explain_prepared(self.classifier.prepare(decode(image, name)), name, target, toward, seed)
 
     def explain_many(
         self, images: Any, target: str | None = None, toward: str | Sequence[str] | None = None, seed: int = 0
@@ -96,16 +102,26 @@ class Explainer(ABC, Generic[Result]):
     ) -> Iterator[Result | Failure]:
         """Like `explain_many`, but yields each result as it is ready."""
         data = as_images(images)
-        prepared = tqdm(data.stream(self.classifier.prepare), "explaining", len(data), leave=False, disable=None)
-        for name, image in zip(data.names, prepared, strict=True):
-            try:
-                if isinstance(image, ImageError):
-                    raise image
-                yield self._run(image, name, target, toward, seed)
-            except ImageError as error:
-                yield Failure(name, str(error))
+        own = data[shards.own(len(data))]
+        prepared = zip(own.names, own.stream(self.classifier.prepare), strict=True)
 
-    def _run(self, image: Tensor, name: str, target: str | None, toward: Any, seed: int) -> Result:
+        def explain_next() -> list[Result | Failure]:
+            for name, image in prepared:
+                try:
+                    if isinstance(image, ImageError):
+                        raise image
+                    return [self.explain_prepared(image, name, target, toward, seed)]
+                except ImageError as error:
+                    return [Failure(name, str(error))]
+            return []
+
+        for _ in tqdm(range(0, len(data), shards.count()), "explaining", leave=False, disable=None):
+            yield from chain.from_iterable(shards.gather(explain_next))
+
+    def explain_prepared(
+        self, image: Tensor, name: str, target: str | None = None, toward: Any = None, seed: int = 0
+    ) -> Result:
+        """Like `explain`, for an image that the classifier's `prepare` has returned."""
         if image[0].numel() > MAX_EXPLAINED_PIXELS:
             raise ImageError(
                 f"{name} reaches the classifier with over {MAX_EXPLAINED_PIXELS:,} pixels, the most that can be "

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from xplain_i2i import storage
+from xplain_i2i import shards, storage
 from xplain_i2i.display import html
 from xplain_i2i.display.sheet import Sheet
 from xplain_i2i.results import Explanation, Failure
@@ -20,14 +21,15 @@ def write_report(
     out: storage.PathLike,
     title: str = "Explanations",
     introduction: Sequence[Sheet] = (),
+    conclusion: Sequence[Sheet] = (),
 ) -> pd.DataFrame:
     """Save each result as it comes, then write `index.html` and `explanations.csv`. Return that table.
 
     A report that the folder already holds is replaced, but the explanations that it saved are kept unless one has the
     same number and name.
     """
-    folder = storage.claim(out, _KIND)
-    storage.save(folder, _KIND, {"title": title})
+    folder = shards.once(lambda: storage.claim(out, _KIND))
+    shards.once(lambda: storage.save(folder, _KIND, {"title": title}))
     sheets: list[Sheet] = []
     tables, failures = [], []
     for number, result in enumerate(results, 1):
@@ -36,7 +38,7 @@ def write_report(
             tables.append(pd.DataFrame({"image": [result.name], "error": [result.reason]}))
             continue
         saved = f"{number:04d}-" + re.sub(r"[^\w-]+", "_", Path(result.name).stem)[:50]
-        result.save(folder / saved)
+        shards.once(partial(result.save, folder / saved))
         rows = result.to_frame().rename_axis("class").reset_index()
         rows.insert(0, "image", result.name)
         tables.append(rows.assign(prediction=result.prediction, queries=result.queries, saved=saved, error=""))
@@ -48,11 +50,7 @@ def write_report(
         sheets.append(Sheet("More images", [f"This page shows the first {MOST_ON_PAGE}. explanations.csv lists all."]))
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["image", "error"])
     table["error"] = table.pop("error")
-    storage.write(folder / "explanations.csv", table.map(_inert).to_csv(index=False).encode())
-    storage.write(folder / "index.html", html.page(title, [*introduction, *sheets]).encode())
+    shards.once(lambda: storage.write_csv(folder / "explanations.csv", table))
+    page = [*introduction, *sheets, *conclusion]
+    shards.once(lambda: storage.write(folder / "index.html", html.page(title, page).encode()))
     return table
-
-
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from running text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -13,13 +13,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import safetensors.torch
 from torch import Tensor
 
 from xplain_i2i.errors import XplainError, listing
 
 FORMAT = "xplain_i2i"
-VERSION = 1
+VERSION = 2
 
 PathLike = str | os.PathLike[str]
 
@@ -46,6 +47,15 @@ def write(path: Path, content: bytes) -> None:
         raise XplainError(f"Cannot write {path}: {error.strerror}. Free some space or use another folder.") from error
 
 
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    write(path, table.map(_inert).rename(columns=_inert).to_csv(index=False).encode())
+
+
+def _inert(cell: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
 def holds(folder: Path, kind: str) -> bool:
     return (folder / f"{kind}.json").is_file()
 
@@ -64,12 +74,33 @@ def claim(folder: PathLike, kind: str) -> Path:
     return path
 
 
+def reserve(folder: PathLike, kind: str, **settings: Any) -> Path:
+    """Claim a folder for work with these settings, and refuse one that holds such work with others."""
+    path = claim(folder, kind)
+    if not holds(path, kind):
+        save(path, kind, {"settings": settings})
+    with opened(path, kind) as (content, _):
+        stored = content["settings"]
+    require_same(path, stored, settings)
+    return path
+
+
+def require_same(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    """Refuse what differs from the folder's record. What it has no record of is new, and so allowed."""
+    if changed := [name for name, value in json.loads(json.dumps(asked)).items() if stored.get(name, value) != value]:
+        raise XplainError(
+            f"{folder} holds results that differ in {listing(changed)}. Repeat the original call, or use a new folder."
+        )
+
+
+def packed(tensors: Mapping[str, Tensor]) -> bytes:
+    return safetensors.torch.save({key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()})
+
+
 def save(folder: Path, kind: str, content: Mapping[str, Any], tensors: Mapping[str, Tensor] | None = None) -> None:
     name = None
     if tensors:
-        blob = safetensors.torch.save(
-            {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
-        )
+        blob = packed(tensors)
         name = _tensors_name(kind, blob)
         write(folder / name, blob)
     manifest = {"format": FORMAT, "version": VERSION, "tensors": name, "content": content}

@@ -27,7 +27,7 @@ from xplain_i2i.training.run import Budget
 PRESETS = {
     "fast": replace(EDITOR_PRESETS["fast"], backbone_share=0.53),
     "tiny": EDITOR_PRESETS["tiny"],
-    "pgaae": Preset(None, 0, (28, 224), progressive.SIZES),
+    "pgaae": Preset(None, 0, progressive.SIZES[2:], progressive.SIZES),
 }
 _SAME_CODE = 1e-3  # Encoding one image in different batches differs by rounding.
 

@@ -1,5 +1,7 @@
 """`AbeleExplainer`."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,15 +16,17 @@ from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.errors import XplainError, check_choice, check_count
 from xplain_i2i.explainer import Case, Explainer, match_classes
+from xplain_i2i.nets.layers import digest
 from xplain_i2i.results import AbeleExplanation
 from xplain_i2i.results.rules import Surrogate
 from xplain_i2i.training.scores import balanced_accuracy
 
 _LEAST_QUERIES = 20
 _MOST_HELD_OUT = 200
+_FOR_SALIENCY = 96
 _UNJUDGED = 2000
 _LOW_FIDELITY = 0.75
-_AUTHORS_QUERIES = 5500 + saliency.QUERIES + _MOST_HELD_OUT + 2
+_AUTHORS_QUERIES = 5500 + _FOR_SALIENCY + _MOST_HELD_OUT + 2
 
 
 class AbeleExplainer(Explainer[AbeleExplanation]):
@@ -59,6 +63,10 @@ class AbeleExplainer(Explainer[AbeleExplanation]):
             classifier, usual if max_queries is None else check_count("max_queries", max_queries, _LEAST_QUERIES)
         )
 
+    def settings(self) -> dict[str, Any]:
+        own = {"neighbourhood": repr(self.neighbourhood), "exemplars": self.exemplars}
+        return super().settings() | own | {"autoencoder": digest(self.autoencoder.networks)}
+
     def _explain(self, case: Case) -> AbeleExplanation:
         space = Space(case, self.autoencoder, self._order, calibrated=not self.neighbourhood.authors)
         warnings = [] if self.autoencoder.quality.learned else [self.autoencoder.quality.verdict]
@@ -66,7 +74,7 @@ class AbeleExplainer(Explainer[AbeleExplanation]):
             warnings += _check_reconstruction(space)
 
         held_out = min(self.max_queries // 10, _MOST_HELD_OUT)
-        explore(space, self.neighbourhood, case.query.left - held_out - min(saliency.QUERIES, self.max_queries // 4))
+        explore(space, self.neighbourhood, case.query.left - held_out - min(_FOR_SALIENCY, self.max_queries // 4))
         surrogate = fit_surrogate(
             np.stack([space.code, *(point.code for point in space.points)]),
             np.stack([case.probabilities, *(point.probabilities for point in space.points)]),

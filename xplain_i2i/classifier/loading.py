@@ -19,6 +19,7 @@ from xplain_i2i.nets.pretrained import fetching, input_channels, open_timm
 from xplain_i2i.storage import as_path
 from xplain_i2i.training.loop import choose_device
 
+ONE_VS_REST = "multi_label_classification"
 _CURE = "A name needs the network on first use; a local folder does not."
 _RESAMPLING = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
@@ -56,9 +57,11 @@ def _open(source: Any) -> Described:
             f"{path} is a file. Pass the model's folder, or build the model yourself and wrap it with Classifier(...)."
         )
     if path.is_dir():
-        if "model_type" in _config(path):
+        if "model_type" in (config := _config(path)):
             return _open_hugging_face(str(path))
-    elif name.startswith("timm/"):
+        model, settings = _from_timm(open_timm(name, _CURE))
+        return model, settings | {"output": "sigmoid-logits" if config.get("problem_type") == ONE_VS_REST else "logits"}
+    if name.startswith("timm/"):
         name = f"hf-hub:{name}"
     elif name.count("/") == 1 and ":" not in name and isinstance(source, str) and not path.parent.exists():
         return _open_hugging_face(name)
@@ -173,7 +176,7 @@ def _from_hugging_face(model: Any, processor: Any) -> Described:
             "interpolation": _RESAMPLING.get(int(stated.get("resample", 2)), "bicubic"),
         }
     labels = model.config.id2label
-    independent = model.config.problem_type == "multi_label_classification"
+    independent = model.config.problem_type == ONE_VS_REST
     return model, settings | {
         "classes": [labels[key] for key in sorted(labels, key=int)],
         "output": "sigmoid-logits" if independent else "logits",

@@ -14,16 +14,20 @@ _KEYS = ("logits", "probabilities", "probs", "scores", "out", "output", "labels"
 _ROUNDING = 1e-2  # Half precision.
 
 
-def unwrap(result: Any, count: int) -> np.ndarray:
-    """Find the scores in a tensor, tuple, dict or output object: `count` rows, one column or more."""
+def scores_in(result: Any, count: int) -> Any:
+    """Find the scores in a tensor, tuple, dict or output object."""
     if isinstance(result, Mapping):
         keys = [key for key in _KEYS if result.get(key) is not None] or list(result)
         if len(keys) != 1 and keys[:1] != ["logits"]:
             raise XplainError(f"The model returned {listing(result)}. Wrap it in a function that returns the scores.")
         result = result[keys[0]]
     result = getattr(result, "logits", result)
-    if isinstance(result, tuple | list) and result and _is_batch(result, count):
-        result = result[0]
+    return result[0] if isinstance(result, tuple | list) and result and _is_batch(result, count) else result
+
+
+def unwrap(result: Any, count: int) -> np.ndarray:
+    """The scores as an array: `count` rows, one column or more."""
+    result = scores_in(result, count)
     if isinstance(result, Tensor):
         result = (result.double() if result.is_floating_point() else result).detach().cpu().numpy()
     try:

@@ -18,11 +18,15 @@ class Queries:
 
     def __call__(self, images: Tensor) -> np.ndarray:
         """The probabilities of a batch of prepared images."""
-        if len(images) > self.left:
-            raise XplainError(f"This explanation needs more than {self._budget} queries. Raise max_queries=.")
         name = f"an edit of {self._name}" if self.spent else self._name
-        self.spent += len(images)
+        self.charge(len(images))
         return self._classifier.query(images, [name] * len(images))
+
+    def charge(self, count: int) -> None:
+        """Count images that are about to go to the classifier."""
+        if count > self.left:
+            raise XplainError(f"This explanation needs more than {self._budget} queries. Raise max_queries=.")
+        self.spent += count
 
     def chunks(self, count: int, like: Tensor) -> list[slice]:
         """Cut `count` images to come into batches, so that they need not all be in memory at once."""

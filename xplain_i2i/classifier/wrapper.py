@@ -1,5 +1,6 @@
 """`Classifier`: any model behind one interface."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,9 +13,12 @@ from xplain_i2i.classifier import models, outputs
 from xplain_i2i.classifier.framing import Framing
 from xplain_i2i.classifier.loading import describe
 from xplain_i2i.data.imageset import class_names
-from xplain_i2i.data.pixels import with_channels
+from xplain_i2i.data.pixels import resize, with_channels
 from xplain_i2i.data.sources import as_images
 from xplain_i2i.errors import ImageError, XplainError, check_choice, check_count
+from xplain_i2i.storage import PathLike
+from xplain_i2i.training.loop import choose_device
+from xplain_i2i.training.run import Budget
 
 _BATCH_PIXELS = 6 * 224 * 224  # On a CPU, larger batches fall out of the cache and run slower.
 _GPU_FACTOR = 16
@@ -98,6 +102,37 @@ class Classifier:
             classifier.classes = names
         return classifier
 
+    @classmethod
+    def fit(
+        cls,
+        data: Any,
+        arch: PathLike | None = None,
+        out: PathLike = "runs/classifier",
+        minutes: float | None = None,
+        *,
+        steps: int | None = None,
+        preset: str | None = None,
+        size: int | None = None,
+        seed: int = 0,
+        device: str | None = None,
+        progress: bool = True,
+    ) -> "Classifier":
+        """Fine-tune a baseline black box, and save it in `out` as a timm folder. Repeat the call to resume.
+
+        Args:
+            arch: a timm name or folder; the preset's own by default.
+            minutes, steps: the whole budget, 10 minutes by default.
+            preset: "efficientnet_b3" (softmax; the translation paper's), "resnet50" (one-vs-rest sigmoids; the ABELE
+                paper's, and the default for that `arch`), or "tiny", which trains from scratch and downloads nothing.
+            size: by default the images' own, up to 224 px.
+        """
+        from xplain_i2i.classifier.baseline import fit_folder
+
+        budget = Budget.of(minutes, steps, 10)
+        classifier = cls.load(fit_folder(data, arch, out, budget, preset, size, seed, device, progress))
+        classifier.model.to(choose_device(device))
+        return classifier
+
     def __repr__(self) -> str:
         return f"Classifier({type(self.model).__name__}, {len(self.classes)} classes, size={self.framing.size})"
 
@@ -127,6 +162,39 @@ class Classifier:
                 )
         return outputs.to_probabilities(values, self._kind(values), self.classes)
 
+    def differentiable(self, batch: Tensor) -> Tensor:
+        """Logits of prepared images, a column for each class, that carry a gradient back to them."""
+        cure = "Gradient methods need a torch model from end to end. Use 'occlusion', 'lime' or either backend."
+        try:
+            scores = outputs.scores_in(self._function(self._normalised(batch)), len(batch))
+        except (RuntimeError, TypeError) as error:
+            raise XplainError(f"The model gives no gradients ({error!s:.150}). {cure}") from error
+        if self.output == "labels" or not isinstance(scores, Tensor) or not scores.requires_grad:
+            raise XplainError(f"The model gives no gradients. {cure}")
+        scores = scores.reshape(len(batch), -1).float().cpu()
+        if self.output == "probabilities":
+            return (torch.cat([1 - scores, scores], 1) if scores.shape[1] == 1 else scores).clamp_min(1e-30).log()
+        return torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores
+
+    def fingerprint(self) -> list[Any]:
+        """What tells this classifier from another: its settings, and roughly its weights and what it says of noise."""
+        noise = torch.rand(2, 3, 8, 8, generator=torch.Generator().manual_seed(0))
+        batch = torch.stack([self.prepare(resize(image, 64)) for image in noise])
+        module = models.module_of(self.model)
+        weights = (
+            sum(float(part.detach().double().abs().sum()) for part in module.parameters()) if module is not None else 0
+        )
+        said: list[Any] = []
+        with suppress(XplainError):  # A model without size= may take only its own images' size.
+            said = np.log(self.query(batch, ["noise"] * 2)[:, :8].clip(1e-9)).round(1).tolist()
+        return [self.classes, repr(self.framing), self._mean.tolist(), self._std.tolist(), f"{weights:.6g}", said]
+
+    def around(self, model: Any) -> "Classifier":
+        """The same preprocessing and classes, around another model."""
+        other = copy.copy(self)
+        other.model, other._function = model, models.as_function(model)
+        return other
+
     def batch_size(self, image: Tensor) -> int:
         factor = 1 if models.device_of(self.model).type == "cpu" else _GPU_FACTOR
         return self._batch_size or int(np.clip(factor * _BATCH_PIXELS // image[0].numel(), 1, 256))
@@ -147,10 +215,13 @@ class Classifier:
             self._gives_logits = True
         return self.output
 
+    def _normalised(self, batch: Tensor) -> Tensor:
+        return ((batch.cpu() - self._mean.clone()) / self._std.clone()).contiguous(memory_format=self._layout)
+
     def _call(self, batch: Tensor) -> np.ndarray:
         parts = []
         for part in batch.split(self.batch_size(batch[0])):
-            inputs = ((part.cpu() - self._mean) / self._std).contiguous(memory_format=self._layout)
+            inputs = self._normalised(part)
             try:
                 with torch.no_grad():
                     result = self._function(inputs)

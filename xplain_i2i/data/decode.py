@@ -1,5 +1,6 @@
 """Turn one image, in any form that users have, into a float tensor: channels × height × width, in [0, 1]."""
 
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -126,6 +127,14 @@ def _full_scale(pixels: np.ndarray, name: str) -> int:
             f"{name} has values from {low:.3g} to {high:.3g}. Expected uint8, uint16, or floats in [0, 1]. {cure}"
         )
     return full
+
+
+def through_jpeg(image: Tensor, quality: int) -> Tensor:
+    """The image as it is after being saved as a JPEG and opened again."""
+    buffer = io.BytesIO()
+    pixels = to_array(255 * image.expand(3, -1, -1)).round().astype(np.uint8)
+    Image.fromarray(pixels).save(buffer, "jpeg", quality=quality)
+    return decode(Image.open(buffer), "a JPEG copy")
 
 
 def to_array(images: Tensor) -> np.ndarray:

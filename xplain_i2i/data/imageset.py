@@ -15,7 +15,7 @@ import pandas as pd
 from torch import Tensor
 
 from xplain_i2i.data.decode import decode, to_array
-from xplain_i2i.errors import ImageError, XplainError, listing
+from xplain_i2i.errors import ImageError, XplainError, check_count, listing
 
 _CHUNK = 64
 _READERS = min(4, os.cpu_count() or 1)  # Each may hold one full-size image.
@@ -100,6 +100,24 @@ class ImageSet:
         predicted = classifier.predict_proba(self).argmax(1)
         return replace(self, classes=list(classifier.classes), labels=np.array(classifier.classes, object)[predicted])
 
+    def sample(self, count: int, seed: int = 0) -> "ImageSet":
+        """At most this many of the images, in a random order."""
+        order = np.random.default_rng(check_count("seed", seed, 0)).permutation(len(self))
+        return self[order[: check_count("count", count)]]
+
+    def column(self, name: str, argument: str) -> pd.Series:
+        """A column of `metadata`, in any letter case, that the user named as `argument`."""
+        found = [column for column in self.metadata if str(column).casefold() == str(name).casefold()]
+        if not found:
+            known = (
+                f"Choose from {listing(self.metadata)}." if self.metadata.shape[1] else "Load them from a label table."
+            )
+            raise XplainError(f"{argument}={name!r} is not a column of these images' metadata. {known}")
+        return self.metadata[name if name in found else found[0]]
+
+    def short_name(self, index: int) -> str:
+        return Path(self.names[index]).name
+
     def read(self, index: int, at_least: int | None = None) -> Tensor:
         return decode(self.source[int(self.positions[index])], self.names[index], at_least)
 
@@ -124,7 +142,11 @@ class ImageSet:
                 start, count = start + count, int(np.clip(2**24 // largest, _READERS, _CHUNK))
 
     def batches(
-        self, reduce: Callable[[Tensor], Tensor], limit: Callable[[Tensor], int], errors: dict[int, str] | None = None
+        self,
+        reduce: Callable[[Tensor], Tensor],
+        limit: Callable[[Tensor], int],
+        errors: dict[int, str] | None = None,
+        at_least: int | None = None,
     ) -> Iterator[tuple[list[int], list[Tensor]]]:
         """Yield runs of at most `limit` images of one shape, with their indices.
 
@@ -132,7 +154,7 @@ class ImageSet:
         """
         indices: list[int] = []
         images: list[Tensor] = []
-        for index, image in enumerate(self.stream(reduce)):
+        for index, image in enumerate(self.stream(reduce, at_least)):
             if isinstance(image, ImageError):
                 if errors is None:
                     raise image

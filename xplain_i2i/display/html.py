@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
@@ -27,7 +28,7 @@ def page(title: str, sheets: Sequence[Sheet]) -> str:
 @cache
 def _templates() -> Environment:
     templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.filters["data_uri"] = _data_uri
+    templates.filters |= {"data_uri": _data_uri, "chart_uri": _chart_uri, "cell": _cell}
     return templates
 
 
@@ -36,4 +37,20 @@ def _data_uri(image: np.ndarray) -> str:
     picture.thumbnail((_LONGEST, _LONGEST))
     buffer = io.BytesIO()
     picture.save(buffer, "png", compress_level=3)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return _png_uri(buffer.getvalue())
+
+
+def _chart_uri(chart: Any) -> str:
+    from xplain_i2i.display.figure import png
+
+    return _png_uri(png(chart))
+
+
+def _png_uri(content: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(content).decode()
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "–" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3f}"
+    return str(value)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 Mark = Literal["plain", "focus", "failed"]
 
@@ -32,6 +33,9 @@ class Section:
     title: str
     caption: str
     tiles: Sequence[Tile] = ()
+    charts: Sequence[Any] = ()
+    """Matplotlib figures. They and the table appear in HTML only."""
+    table: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)

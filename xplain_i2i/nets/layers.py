@@ -1,6 +1,7 @@
-"""Make a convolutional network faster without changing what it computes."""
+"""Operations on whole networks that leave what they compute as it is."""
 
 import copy
+import hashlib
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -12,6 +13,13 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 def channels_last(network: Any) -> Any:
     return network.to(memory_format=torch.channels_last)
+
+
+def digest(network: nn.Module) -> str:
+    found = hashlib.sha256()
+    for weights in network.parameters():
+        found.update(weights.detach().cpu().numpy().tobytes())
+    return found.hexdigest()[:16]
 
 
 @torch.no_grad()

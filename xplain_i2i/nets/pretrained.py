@@ -10,6 +10,8 @@ from torch import nn
 from xplain_i2i.errors import XplainError
 from xplain_i2i.storage import PathLike, as_path
 
+MOBILENET = "mobilenetv3_large_100.ra_in1k"
+
 
 @contextmanager
 def fetching(name: str, cure: str) -> Iterator[None]:
@@ -33,6 +35,30 @@ def open_timm(source: PathLike, cure: str, **options: Any) -> Any:
         raise XplainError(f"{name!r} is neither a model folder nor a timm name. Check the path or the spelling.")
     with fetching(name, cure):
         return timm.create_model(name, pretrained=True, **options)
+
+
+def with_new_head(source: PathLike, classes: int, cure: str, pretrained: bool = True) -> Any:
+    """A model that its architecture's name is enough to rebuild. A pretrained one gets a head of zeros."""
+    import timm
+
+    if not pretrained:
+        if not timm.is_model(name := os.fspath(source)):
+            raise XplainError(f"{name!r} is not a timm name. Check the spelling.")
+        return timm.create_model(name, num_classes=classes)
+    opened = open_timm(source, cure)
+    config, channels = opened.pretrained_cfg, input_channels(opened)
+    opened.reset_classifier(classes)
+    model = timm.create_model(config["architecture"], num_classes=classes, in_chans=channels)
+    try:
+        model.load_state_dict(opened.state_dict())
+    except RuntimeError as error:
+        raise XplainError(f"{source} is not a plain {config['architecture']}. Choose another model.") from error
+    if not isinstance(model.get_classifier(), nn.Module):
+        raise XplainError(f"{source} has more than one head. Choose another model.")
+    for weights in model.get_classifier().parameters():
+        nn.init.zeros_(weights)
+    model.pretrained_cfg = config | {key: list(config[key])[:channels] for key in ("mean", "std")}
+    return model
 
 
 def input_channels(model: nn.Module) -> int:

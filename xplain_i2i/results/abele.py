@@ -56,6 +56,9 @@ class AbeleExplanation(Explanation):
             )
         )
 
+    def edits(self) -> list[Counterfactual]:
+        return self.counter_exemplars
+
     def summary(self) -> list[str]:
         return [
             *super().summary(),

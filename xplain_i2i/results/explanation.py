@@ -94,6 +94,10 @@ class Explanation:
         """The numbers, with a row for each class."""
         return self.probabilities.to_frame("probability")
 
+    def edits(self) -> list[Counterfactual] | None:
+        """Its attempts at other classes, or None for a method that generates no images."""
+        return None
+
     def summary(self) -> list[str]:
         return [f"The classifier says {self.prediction} ({self.probabilities[self.prediction]:.0%})."]
 

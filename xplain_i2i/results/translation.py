@@ -40,6 +40,9 @@ class TranslationExplanation(Explanation):
             )
         )
 
+    def edits(self) -> list[Counterfactual]:
+        return list(self.counterfactuals.values())
+
     def summary(self) -> list[str]:
         lines = super().summary()
         if self.agrees:

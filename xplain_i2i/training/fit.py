@@ -5,21 +5,25 @@ import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from numbers import Real
 from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
-from xplain_i2i import storage
+from xplain_i2i import shards, storage
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.sources import load_images
 from xplain_i2i.errors import XplainError, XplainWarning, check_choice, check_count, listing
 from xplain_i2i.nets.backbone import TINY, Backbone, BackboneSpec
+from xplain_i2i.nets.layers import digest
+from xplain_i2i.nets.pretrained import MOBILENET
 from xplain_i2i.training.fitted import Fitted, Spec
 from xplain_i2i.training.loop import choose_device, seeded, train
 from xplain_i2i.training.phases import BackbonePhase
-from xplain_i2i.training.pool import Pool, class_positions
+from xplain_i2i.training.pool import Pool, class_positions, usual_size
+from xplain_i2i.training.probing import ProbePhase
 from xplain_i2i.training.run import Budget, Run
 
 _REUSED = "fitted "
@@ -33,15 +37,21 @@ class Preset:
     backbone: str | None
     backbone_share: float
     """The backbone's part of the budget, where the editor's is 1."""
-    usual_sizes: tuple[int, int]
-    """The working size follows the images' own, within these limits."""
+    usual_sizes: Sequence[int]
+    """The working size follows the images' own, among these."""
     sizes: Sequence[int] = range(32, 513, 16)
     editor_widths: Sequence[int] = ()
+    probe_sizes: Sequence[int] = ()
+    """The size of the backbone's probe follows the images' own, among these. Without any, it has no probe."""
+    options: Mapping[str, float] = field(default_factory=dict)
+    """Its own settings, with their defaults."""
+    erases: bool = False
+    most_classes: float = math.inf
 
 
 EDITOR_PRESETS = {
-    "fast": Preset("mobilenetv3_large_100.ra_in1k", 0.45, (64, 96), editor_widths=(96, 64, 48, 24)),
-    "tiny": Preset(TINY, 0.2, (32, 64), editor_widths=(48, 32, 24, 16)),
+    "fast": Preset(MOBILENET, 0.45, (64, 80, 96), editor_widths=(96, 64, 48, 24)),
+    "tiny": Preset(TINY, 0.2, (32, 48, 64), editor_widths=(48, 32, 24, 16)),
 }
 
 
@@ -57,6 +67,7 @@ def fit(
     seed: int,
     device: str | None,
     progress: bool,
+    **options: float | None,
 ) -> Model:
     run = Run(out, budget)
     check_choice("preset", preset, presets)
@@ -66,43 +77,59 @@ def fit(
         raise XplainError(f"size={size} does not suit preset={preset!r}. Choose one of {listing(recipe.sizes, 40)}.")
     data = load_images(data)
     class_positions(data)
+    if len(data.classes) > recipe.most_classes:
+        raise XplainError(
+            f"preset={preset!r} takes {recipe.most_classes} classes, but the data has {len(data.classes)} "
+            f"({listing(data.classes)}). Use preset='stargan' or the default."
+        )
+    given = _checked(options, recipe, preset)
     donor = _donor(backbone, recipe, data, size)
-    source = _REUSED + donor.digest() if donor else backbone and os.fspath(backbone)
-    run.require(kind=kind.KIND, data=data.fingerprint(), preset=preset, seed=seed, size=size, backbone=source)
+    source = _REUSED + digest(donor) if donor else backbone and os.fspath(backbone)
+    run.require(kind=kind.KIND, data=data.fingerprint(), preset=preset, seed=seed, size=size, backbone=source, **given)
 
     if not run.finished:
         with seeded(seed, chosen):
-            size = run.settings["size"] or (donor.size if donor else _usual_size(data, recipe))
+            size = run.settings["size"] or (donor.size if donor else usual_size(data, recipe.usual_sizes))
             source = run.settings["backbone"] or recipe.backbone
-            network = _backbone(run, source, donor, len(data.classes), size)
+            network = _backbone(run, source, donor, data, size, recipe)
+            own = {
+                name: usual if run.settings[name] is None else run.settings[name]
+                for name, usual in recipe.options.items()
+            }
             pool = Pool.of(data, size, chosen)
-            spec = Spec(preset, data.classes, size, pool.channels, pool.views, network.spec if network else None)
-            run.record(size=size, backbone=source, backbone_spec=asdict(spec)["backbone"])
+            erases = run.settings.get("erases", recipe.erases and not run.started)
+            spec = Spec(
+                preset, data.classes, size, pool.channels, pool.views, network.spec if network else None, own, erases
+            )
+            run.record(size=size, backbone=source, backbone_spec=asdict(spec)["backbone"], erases=erases, **own)
             model = kind(spec, network).to(chosen)
             phases = list(model.phases(pool))
             if network and not str(source).startswith(_REUSED):
-                phases.insert(0, BackbonePhase(network, pool, recipe.backbone_share))
+                probing = [ProbePhase(network, network.probe, pool)] if network.probe else []
+                phases = [BackbonePhase(network, pool, recipe.backbone_share), *probing, *phases]
             networks = nn.ModuleDict({"model": model.networks} | {p.name: p.scaffold for p in phases if p.scaffold})
             train(run, networks, phases, chosen, progress, lambda: model.samples(pool))
             model.networks.eval()
             with torch.no_grad():
-                model.quality = model.to(chosen).assess(pool)
-            model.write(run.folder)
+                model.quality = shards.gather(lambda: model.to(chosen).assess(pool))[0]
+            shards.once(lambda: model.write(run.folder))
             run.finish()
     else:
         model = kind.load(run.folder, device)
-    if progress:
+    if progress and shards.rank() == 0:
         print(model.quality, file=sys.stderr)
     if model.quality.problems:
         warnings.warn(model.quality.verdict, XplainWarning, 3)
     return model
 
 
-def _usual_size(data: ImageSet, recipe: Preset) -> int:
-    sample = data[:: math.ceil(len(data) / 8)].stream(lambda image: torch.tensor(max(image.shape[1:])), at_least=512)
-    side = max((int(found) for found in sample if isinstance(found, torch.Tensor)), default=0)
-    least, most = recipe.usual_sizes
-    return next((size for size in recipe.sizes if max(side, least) <= size <= most), most)
+def _checked(options: Mapping[str, float | None], recipe: Preset, preset: str) -> dict[str, float | None]:
+    for name, value in options.items():
+        if value is not None and name not in recipe.options:
+            raise XplainError(f"preset={preset!r} has no {name}=. Leave it out, or choose one of the paper's presets.")
+        if value is not None and (not isinstance(value, Real) or not 0 <= value < math.inf):
+            raise XplainError(f"{name}= must be a number of at least 0, not {value!r}.")
+    return {name: None if (value := options.get(name)) is None else float(value) for name in recipe.options}
 
 
 def _donor(backbone: Any, recipe: Preset, data: ImageSet, size: int | None) -> Backbone | None:
@@ -129,9 +156,12 @@ def _donor(backbone: Any, recipe: Preset, data: ImageSet, size: int | None) -> B
     return donor
 
 
-def _backbone(run: Run, source: str | None, donor: Backbone | None, classes: int, size: int) -> Backbone | None:
+def _backbone(
+    run: Run, source: str | None, donor: Backbone | None, data: ImageSet, size: int, recipe: Preset
+) -> Backbone | None:
     if source is None:
         return None
     if run.started:  # The checkpoint has the weights, so nothing is downloaded again.
-        return Backbone(BackboneSpec(**run.settings["backbone_spec"]), classes, size)
-    return donor or Backbone.create(source, classes, size)
+        return Backbone(BackboneSpec(**run.settings["backbone_spec"]), len(data.classes), size)
+    probe_size = max(size, usual_size(data, recipe.probe_sizes)) if recipe.probe_sizes else None
+    return donor or Backbone.create(source, len(data.classes), size, probe_size)

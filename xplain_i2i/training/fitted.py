@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -27,6 +27,10 @@ class Spec:
     channels: int
     views: list[int]
     backbone: BackboneSpec | None
+    options: dict[str, float] = field(default_factory=dict)
+    """The settings that only some presets have."""
+    erases: bool = False
+    """Whether its editor can erase thin marks."""
 
     @classmethod
     def of(cls, saved: dict[str, Any]) -> "Spec":

@@ -1,6 +1,5 @@
 """The training loop. A fit is a list of phases that share one budget."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,10 +11,10 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from tqdm.auto import tqdm
 
-from xplain_i2i import storage
+from xplain_i2i import shards, storage
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.errors import XplainError
-from xplain_i2i.training.run import Run
+from xplain_i2i.training.run import Run, now
 
 CHECKPOINT_SECONDS = 30.0
 _LOG_STEPS = 10
@@ -34,6 +33,8 @@ class Phase(ABC):
     """Networks that are needed only for training."""
     averaged: Sequence[tuple[nn.Module, nn.Module]] = ()
     """Pairs of a trained network and its moving average."""
+    steps: int = 0
+    """How many it has taken, in this call and earlier ones. The loop keeps the count."""
 
     @abstractmethod
     def optimizers(self) -> dict[str, Optimizer]:
@@ -46,6 +47,13 @@ class Phase(ABC):
     def enter(self) -> None:  # noqa: B027
         """Prepare, once the earlier phases are done."""
 
+    def leave(self) -> None:  # noqa: B027
+        """Conclude. A resumed or extended run may call this again."""
+
+    def done(self) -> bool:
+        """Whether to stop early."""
+        return False
+
     def most_steps(self, extensions: int) -> float:
         """The phase ends here even with budget left, which then goes to later phases."""
         return float("inf")
@@ -57,7 +65,7 @@ class Phase(ABC):
 
 def choose_device(device: str | torch.device | None) -> torch.device:
     try:
-        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        chosen = torch.device(device or shards.usual_device())
         return torch.empty(0, device=chosen).device
     except (RuntimeError, AssertionError, TypeError) as error:
         raise XplainError(f"device={device!r} cannot be used ({error!s:.200}). Pass 'cpu', or leave it out.") from error
@@ -93,7 +101,11 @@ def train(
     in_steps = run.budget.unit == "steps"
     layout = "{desc} {percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} {unit}{postfix}"
     with tqdm(
-        total=total, unit="steps" if in_steps else "s", bar_format=layout, mininterval=1, disable=not progress
+        total=total,
+        unit="steps" if in_steps else "s",
+        bar_format=layout,
+        mininterval=1,
+        disable=not progress or shards.rank() > 0,
     ) as bar:
         _Loop(run, networks, phases, fabric, bar, samples).spend()
         bar.update(total - bar.n)
@@ -109,7 +121,8 @@ class _Loop:
         self._restore(run.restore())
         for phase in phases:
             run.progress.spent.setdefault(phase.name, {"seconds": 0.0, "steps": 0})
-        self.saved_at = self.drawn_at = time.monotonic()
+        self.drawn_at = now()
+        self.next_checkpoint = self.drawn_at + CHECKPOINT_SECONDS
 
     def spend(self) -> None:
         for index in range(self.run.progress.phase, len(self.phases)):
@@ -139,27 +152,33 @@ class _Loop:
         if self.run.budget.unit == "steps":
             allowance = max(round(allowance), 1e-9)
         most_steps = phase.most_steps(self.run.progress.extensions)
-        started = time.monotonic() - spent["seconds"]
+        started = now() - spent["seconds"]
         recent: list[dict[str, float]] = []
-        while (fraction := max(spent[self.run.budget.unit] / allowance, spent["steps"] / most_steps)) < 1:
-            step_seed = np.random.SeedSequence([self.run.settings["seed"], index, int(spent["steps"])])
+        phase.steps = int(spent["steps"])
+        while (fraction := max(spent[self.run.budget.unit] / allowance, phase.steps / most_steps)) < 1:
+            if phase.done():
+                break
+            step_seed = np.random.SeedSequence([self.run.settings["seed"], index, phase.steps, shards.rank()])
             _seed(int(step_seed.generate_state(1)[0]), self.fabric.device)
-            recent.append(self._step(phase, fraction, spent["steps"]))
-            spent["steps"] += 1
-            spent["seconds"] = time.monotonic() - started
+            recent.append(self._step(phase, fraction))
+            spent["steps"] = phase.steps = phase.steps + 1
+            spent["seconds"] = now() - started
             self.bar.update(min(self._used(), self.run.budget.total) - self.bar.n)
-            if len(recent) >= max(_LOG_STEPS, spent["steps"] // 50):
+            if len(recent) >= max(_LOG_STEPS, phase.steps // 50):
                 self._log(phase, recent)
-            if time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
+            if now() >= self.next_checkpoint:
                 self._checkpoint()
-            if time.monotonic() - self.drawn_at >= 4 * CHECKPOINT_SECONDS:
+            if now() - self.drawn_at >= 4 * CHECKPOINT_SECONDS:
                 self._draw(phase)
         self._log(phase, recent)
+        phase.leave()
 
-    def _step(self, phase: Phase, fraction: float, step: float) -> dict[str, float]:
+    def _step(self, phase: Phase, fraction: float) -> dict[str, float]:
         with self.fabric.autocast():
             losses = phase.losses(fraction)
-        values = {name: loss.item() for name, loss in losses.items()}
+        measured = torch.tensor([loss.item() for loss in losses.values()])
+        shards.average([measured])
+        values = dict(zip(losses, measured.tolist(), strict=True))
         if not np.isfinite(list(values.values())).all():
             raise self._diverged()
         active = {name: optimizer for name, optimizer in self.optimizers[phase.name].items() if name in losses}
@@ -167,6 +186,8 @@ class _Loop:
             optimizer.zero_grad()
             weights = [weight for group in optimizer.param_groups for weight in group["params"]]
             self.fabric.backward(losses[name], inputs=weights, retain_graph=position < len(active))
+        if shards.count() > 1:
+            self._share(list(active.values()))
         for optimizer in active.values():
             for group in optimizer.param_groups:
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * phase.rate(fraction)
@@ -174,8 +195,14 @@ class _Loop:
         with torch.no_grad():
             for live, average in phase.averaged:
                 for new, old in zip(live.parameters(), average.parameters(), strict=True):
-                    old.lerp_(new, max(1 - _EMA_DECAY, 9 / (10 + step)))
+                    old.lerp_(new, max(1 - _EMA_DECAY, 9 / (10 + phase.steps)))
         return values
+
+    def _share(self, optimizers: list[Optimizer]) -> None:
+        """Average the gradients and the batch statistics, which keeps every process's networks equal."""
+        weights = [weight for optimizer in optimizers for group in optimizer.param_groups for weight in group["params"]]
+        statistics = [value for name, value in self.networks.named_buffers() if ".running_" in name]
+        shards.average([weight.grad for weight in weights if weight.grad is not None] + statistics)
 
     def _diverged(self) -> XplainError:
         return XplainError(
@@ -184,15 +211,17 @@ class _Loop:
         )
 
     def _log(self, phase: Phase, recent: list[dict[str, float]]) -> None:
-        if recent:
-            means = {
-                name: round(float(np.mean([row[name] for row in recent if name in row])), 5) for name in recent[-1]
-            }
+        if names := dict.fromkeys(name for row in recent for name in row):
+            means = {name: round(float(np.mean([row[name] for row in recent if name in row])), 5) for name in names}
             self.run.progress.history.append({"phase": phase.name, "step": self.run.steps, **means})
             self.bar.set_postfix(dict(list(means.items())[:2]), refresh=False)
             recent.clear()
 
     def _draw(self, phase: Phase) -> None:
+        shards.once(lambda: self._write_pictures(phase))
+        self.drawn_at = now()
+
+    def _write_pictures(self, phase: Phase) -> None:
         from xplain_i2i.display import figure
 
         if self.samples is not None and phase is self.phases[-1]:  # Before that, the model cannot draw.
@@ -204,7 +233,6 @@ class _Loop:
             storage.write(self.run.folder / "samples.png", figure.png(figure.montage(to_array(grid), headings)))
         if self.run.progress.history:
             storage.write(self.run.folder / "curves.png", figure.png(figure.curves(self.run.progress.history)))
-        self.drawn_at = time.monotonic()
 
     def _named_optimizers(self) -> Iterator[tuple[str, Optimizer]]:
         """Each once, though phases may share one."""
@@ -214,6 +242,7 @@ class _Loop:
         return ((name, optimizer) for optimizer, name in names.items())
 
     def _checkpoint(self) -> None:
+        started = now()
         tensors = {f"weights/{key}": value for key, value in self.networks.state_dict().items()}
         if not all(value.isfinite().all() for value in tensors.values()):
             raise self._diverged()
@@ -221,7 +250,8 @@ class _Loop:
             for index, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"{prefix}{index}/{key}": value for key, value in state.items()}
         self.run.checkpoint(tensors)
-        self.saved_at = time.monotonic()
+        # A large network is saved less often, so that saving stays a small part of the budget.
+        self.next_checkpoint = now() + CHECKPOINT_SECONDS * max(1, now() - started)
 
     def _restore(self, tensors: dict[str, Tensor]) -> None:
         if not tensors:

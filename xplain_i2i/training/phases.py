@@ -31,13 +31,13 @@ class BackbonePhase(Phase):
 
     def optimizers(self) -> dict[str, Optimizer]:
         rate = 5e-3 if self.backbone.spec.architecture == TINY else 2e-3
-        return {"loss": AdamW(self.backbone.parameters(), rate, weight_decay=0.02, fused=True)}
+        return {"loss": AdamW(self.backbone.net.parameters(), rate, weight_decay=0.02, fused=True)}
 
     def rate(self, fraction: float) -> float:
         return min(0.02 + fraction / 0.1, (1 - fraction) / 0.9)
 
     def enter(self) -> None:
-        self.backbone.train()
+        self.backbone.net.train()
 
     def losses(self, fraction: float) -> dict[str, Tensor]:
         images, labels = self.pool.batch(self.BATCH)
@@ -96,7 +96,7 @@ class EditorPhase(Phase):
 
         miss, change = self.miss(attempt, shown, seen), distance(attempt.edited, images).mean()
         fooling = critic_loss(fake, attempt.classes, real=True).mean()
-        editor = fooling + miss + self.change_weight * change + 10 * attempt.edit.bending()
+        editor = fooling + miss + self.change_weight * change + attempt.edit.penalty()
 
         # Clear examples count most, so that edits aim at what is typical of a class and not at its border.
         clarity = features.logits.softmax(1).gather(1, labels[:, None])[:, 0].square() + 1e-4

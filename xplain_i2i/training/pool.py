@@ -1,8 +1,9 @@
 """The images of a fit, held in memory at the working size, with a validation part."""
 
+import math
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,7 @@ _ORIENTED = 0.7
 
 @dataclass(frozen=True)
 class Pool:
-    classes: list[str]
+    data: ImageSet
     pixels: Tensor
     """uint8, n × channels × size × size. Grey data has one channel however it was stored."""
     labels: Tensor
@@ -40,7 +41,7 @@ class Pool:
     @classmethod
     def of(cls, data: ImageSet, size: int, device: torch.device) -> "Pool":
         rng = np.random.default_rng(0)  # Not the fit's seed: a reused backbone must not have seen the validation part.
-        data = data[np.sort(_taking_turns(class_positions(data), rng)[: MOST_BYTES // (3 * size * size)])]
+        data = data[np.sort(taking_turns(class_positions(data), rng)[: MOST_BYTES // (3 * size * size)])]
         pixels, errors = _read(data, size)
         if errors:
             data = data[[index for index in range(len(data)) if index not in errors]]
@@ -53,16 +54,20 @@ class Pool:
         training, validation = torch.from_numpy(np.flatnonzero(~held)), np.flatnonzero(held)
         targets = torch.from_numpy(labels)
         return cls(
-            data.classes,
+            data,
             pixels,
             targets,
             training,
-            torch.from_numpy(validation[_taking_turns(labels[validation], rng)]),
+            torch.from_numpy(validation[taking_turns(labels[validation], rng)]),
             1 / targets[training].bincount()[targets[training]],
-            harmless_views(pixels, targets, training[_taking_turns(labels[~held], rng)[:1200]]),
+            harmless_views(pixels, targets, training[taking_turns(labels[~held], rng)[:1200]]),
             list(errors.values()),
             device,
         )
+
+    @property
+    def classes(self) -> list[str]:
+        return self.data.classes
 
     @property
     def channels(self) -> int:
@@ -71,12 +76,20 @@ class Pool:
     def take(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         return self.pixels[positions].to(self.device) / 255, self.labels[positions].to(self.device)
 
-    def draw(self, count: int) -> Tensor:
-        """Class-balanced positions in the training part."""
-        return self.training[torch.multinomial(self.weights, count, replacement=True)]
+    def originals(self, positions: Tensor, size: int) -> Tensor:
+        """The images read again, at another size than the pool's."""
+        pixels, errors = _read(self.data[positions.numpy()], size)
+        if errors:
+            raise XplainError(f"An image changed during the fit. {next(iter(errors.values()))}")
+        return pixels.to(self.device) / 255
 
-    def batch(self, count: int, size: int | None = None) -> tuple[Tensor, Tensor]:
-        images, labels = self.take(self.draw(count))
+    def draw(self, count: int, label: int | None = None) -> Tensor:
+        """Positions in the training part: of one class, or class-balanced."""
+        weights = self.weights if label is None else (self.labels[self.training] == label).float()
+        return self.training[torch.multinomial(weights, count, replacement=True)]
+
+    def batch(self, count: int, size: int | None = None, label: int | None = None) -> tuple[Tensor, Tensor]:
+        images, labels = self.take(self.draw(count, label))
         return jitter(resize(images, size or images.shape[-1]), self.views), labels
 
     @torch.no_grad()
@@ -86,6 +99,13 @@ class Pool:
         distinct, repeats = drawn.unique(return_inverse=True)
         measured = torch.cat([measure(self.take(part)[0]) for part in distinct.split(batch_size(self.pixels[0]))])
         return measured[repeats], self.labels[drawn].to(self.device)
+
+
+def usual_size(data: ImageSet, sizes: Sequence[int]) -> int:
+    """The first of the sizes that holds a sample of the images, or else the last."""
+    sample = data[:: math.ceil(len(data) / 8)].stream(lambda image: torch.tensor(max(image.shape[1:])), at_least=512)
+    side = max((int(found) for found in sample if isinstance(found, Tensor)), default=0)
+    return next((size for size in sizes if size >= side), sizes[-1])
 
 
 def class_positions(data: ImageSet) -> np.ndarray:
@@ -148,7 +168,7 @@ def harmless_views(pixels: Tensor, labels: Tensor, sample: Tensor) -> list[int]:
     return [number for number in range(8) if number & allowed == number]
 
 
-def _taking_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def taking_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A random order in which each class comes once before any comes again."""
     order = rng.permutation(len(labels))
     turn = pd.Series(labels[order]).groupby(labels[order]).cumcount().to_numpy()

@@ -8,8 +8,13 @@ from typing import Any
 
 from torch import Tensor
 
-from xplain_i2i import storage
+from xplain_i2i import shards, storage
 from xplain_i2i.errors import XplainError, check_count
+
+
+def now() -> float:
+    """One clock for all the processes of a fit, so that they take the same steps."""
+    return shards.agreed(time.monotonic())
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,8 @@ class Run:
     """Opens a new run, or one that the same call began. A folder that holds anything else is refused."""
 
     def __init__(self, out: storage.PathLike, budget: Budget) -> None:
-        self._opened = time.monotonic()
-        self.folder = storage.claim(out, "run")
+        self._opened = now()
+        self.folder = shards.once(lambda: storage.claim(out, "run"))
         self.budget = budget
         self.settings: dict[str, Any] = {}
         self.progress = Progress(asdict(budget))
@@ -69,7 +74,7 @@ class Run:
 
     @property
     def seconds(self) -> float:
-        return self._seconds_before + time.monotonic() - self._opened
+        return self._seconds_before + now() - self._opened
 
     @property
     def steps(self) -> int:
@@ -90,7 +95,7 @@ class Run:
 
     def record(self, **settings: Any) -> None:
         self.settings |= settings
-        storage.save(self.folder, "run", {"settings": self.settings, "finished": self._finished})
+        shards.once(lambda: storage.save(self.folder, "run", {"settings": self.settings, "finished": self._finished}))
 
     def restore(self) -> dict[str, Tensor]:
         """Read the checkpoint, if there is one. Under a new budget every phase is entered again."""
@@ -106,7 +111,7 @@ class Run:
 
     def checkpoint(self, tensors: dict[str, Tensor]) -> None:
         self.progress.seconds = self.seconds
-        storage.save(self.folder, "checkpoint", asdict(self.progress), tensors)
+        shards.once(lambda: storage.save(self.folder, "checkpoint", asdict(self.progress), tensors))
 
     def finish(self) -> None:
         self._finished = {"seconds": self.seconds, "steps": self.steps, self.budget.unit: self.budget.total}

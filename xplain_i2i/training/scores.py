@@ -3,9 +3,13 @@
 import numpy as np
 
 
+def balanced_mean(labels: np.ndarray, values: np.ndarray) -> float:
+    """The mean over the classes that occur of each one's mean."""
+    return float(np.mean([values[labels == label].mean() for label in np.unique(labels)]))
+
+
 def balanced_accuracy(labels: np.ndarray, guesses: np.ndarray) -> float:
-    """The mean recall of the classes that occur."""
-    return float(np.mean([(guesses[labels == label] == label).mean() for label in np.unique(labels)]))
+    return balanced_mean(labels, guesses == labels)
 
 
 def beats_chance(accuracy: float, labels: np.ndarray, classes: int) -> bool:

@@ -1,5 +1,7 @@
 """`TranslationExplainer`."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from torch import Tensor
@@ -10,6 +12,7 @@ from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
 from xplain_i2i.errors import XplainError, check_count
 from xplain_i2i.explainer import Case, Explainer, match_classes
+from xplain_i2i.nets.layers import digest
 from xplain_i2i.results import Counterfactual, TranslationExplanation
 from xplain_i2i.translation.search import search
 from xplain_i2i.translation.translator import Translator
@@ -30,6 +33,9 @@ class TranslationExplainer(Explainer[TranslationExplanation]):
         count = len(self._order)
         budget = 100 + 10 * count if max_queries is None else check_count("max_queries", max_queries, count + 1)
         super().__init__(classifier, budget)
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"translator": digest(self.translator.networks)}
 
     def _explain(self, case: Case) -> TranslationExplanation:
         translations = self.translator.translations(case.image[None])[0, self._order].cpu()

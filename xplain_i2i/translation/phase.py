@@ -24,3 +24,19 @@ class TranslationPhase(EditorPhase):
 
     def miss(self, attempt: Attempt, shown: Tensor, features: Features) -> Tensor:
         return 0.2 * F.cross_entropy(features.logits, attempt.classes, label_smoothing=0.05)
+
+
+class UngatedPhase(TranslationPhase):
+    """Without a gate, the editor must itself learn to leave an image of the target's class alone."""
+
+    IDENTITY = 20
+
+    def attempt(self, images: Tensor, labels: Tensor, features: Features) -> Attempt:
+        targets = self.other_than(labels)
+        goal, own = (F.one_hot(classes, len(self.pool.classes)).float() for classes in (targets, labels))
+        edit, whole = self.editor(images, features, goal, goal), images.new_ones(len(images))
+        self.kept = F.l1_loss(self.editor(images, features, own, own).apply(images, whole), images)
+        return Attempt(edit, edit.apply(images, whole), targets)
+
+    def miss(self, attempt: Attempt, shown: Tensor, features: Features) -> Tensor:
+        return super().miss(attempt, shown, features) + self.IDENTITY * self.kept

@@ -12,8 +12,7 @@ from xplain_i2i.nets.editor import Edit
 from xplain_i2i.results import Counterfactual
 from xplain_i2i.translation.translator import Translator
 
-_PASSES = 5
-_RUNGS = (0.5, 1.0)
+_PASSES = 6
 _HALVINGS = 4
 
 
@@ -28,6 +27,9 @@ class _Path:
     low: float = 0.0
     high: float | None = None
     """A strength of the current pass that flips. `low` is one that does not."""
+    lead: float = -np.inf
+    """The target's margin in `following`, the best image that the current pass has made at full strength."""
+    following: tuple[Tensor, int] = field(init=False)
     rank: tuple[bool, float] = (False, -np.inf)
     best: tuple[Tensor, np.ndarray] = field(init=False)
 
@@ -53,33 +55,39 @@ def search(
         if not (seeking := [path for path in paths if path.high is None][: case.query.left]):
             break
         _plan(seeking, translator, order)
-        for strength in _RUNGS:
-            _try(case, [(path, strength) for path in seeking if path.high is None])
+        for strength in (0.5, 1.0):
+            _try(case, [(path, path.edit, strength) for path in seeking if path.high is None])
+        # Moving pixels smooths fine texture, which can undo what the paint gains, so each is also tried alone.
+        _try(case, [(path, part, 1.0) for path in seeking if path.high is None for part in path.edit.parts()])
+        for path in seeking:
+            if path.high is None and path.lead > -np.inf:
+                path.start, path.rival = path.following
     for _ in range(_HALVINGS):
-        _try(case, [(path, (path.low + path.high) / 2) for path in paths if path.high is not None])
+        _try(case, [(path, path.edit, (path.low + path.high) / 2) for path in paths if path.high is not None])
     return {case.classes[path.target]: case.counterfactual(path.best[0], path.target, path.best[1]) for path in paths}
 
 
 def _plan(paths: list[_Path], translator: Translator, order: list[int]) -> None:
     images = torch.stack([path.start for path in paths]).to(translator.device)
     targets, rivals = torch.tensor([[order[path.target], order[path.rival]] for path in paths]).to(images.device).T
-    edits = translator.edit(images, targets, translator.backbone(images), rivals)
+    edits = translator.method.edit(images, targets, rivals)
     for row, path in enumerate(paths):
-        path.edit, path.low = Edit(*(part[row].cpu() for part in edits)), 0.0
+        path.edit, path.low, path.lead = Edit(*(part[row].cpu() for part in edits)), 0.0, -np.inf
 
 
-def _try(case: Case, trials: list[tuple[_Path, float]]) -> None:
-    """Show the classifier one strength of each path's current pass, as far as the budget goes."""
+def _try(case: Case, trials: list[tuple[_Path, Edit, float]]) -> None:
+    """Show the classifier an edit of each path's start at one strength, as far as the budget goes."""
     trials = trials[: case.query.left]
     for part in case.query.chunks(len(trials), case.image):
-        paths, strengths = zip(*trials[part], strict=True)
-        edit = Edit(*map(torch.stack, zip(*(path.edit for path in paths), strict=True)))
-        images = edit.apply(torch.stack([path.start for path in paths]), torch.tensor(strengths))
+        paths, edits, strengths = zip(*trials[part], strict=True)
+        stacked = Edit(*map(torch.stack, zip(*edits, strict=True)))
+        images = stacked.apply(torch.stack([path.start for path in paths]), torch.tensor(strengths))
         images = with_channels(images, len(case.image)).clamp(0, 1)
-        for path, strength, image, probabilities in zip(paths, strengths, images, case.query(images), strict=True):
-            if path.offer(image, probabilities, case.image):
-                path.high = strength
-            elif strength < _RUNGS[-1]:
+        for (path, edit, strength), image, said in zip(trials[part], images, case.query(images), strict=True):
+            if path.offer(image, said, case.image):
+                if edit is path.edit or path.high is None:
+                    path.edit, path.low, path.high = edit, path.low if edit is path.edit else 0.0, strength
+            elif strength < 1:
                 path.low = strength
-            else:
-                path.start, path.rival = image, int(probabilities.argmax())
+            elif (lead := margins(said)[path.target]) > path.lead:
+                path.lead, path.following = lead, (image, int(said.argmax()))
