@@ -1,0 +1,1 @@
+"""Captum's attribution methods, and two controls, behind the `Explainer` interface."""
