@@ -53,6 +53,21 @@ def test_a_folder_with_a_bad_image(project, translator, translator_run):
     assert "bad.png cannot be read" in Path("out/index.html").read_text()
 
 
+def test_the_batch_commands(project, translator, translator_run, capsys):
+    data = "labels.csv", "--root", "images", "--label", "kind"
+    assert run("fit", "classifier", *data, "--out", "net", "--steps", 40, "--preset", "tiny") == 0
+    assert run("explain", "images/1.png", "--classifier", "net", "--method", "grad-cam", "--out", "cam") == 0
+    assert xi.Explanation.load("cam/0001-1").queries == 3
+    assert run("distances", *data, "--translator", translator_run, "--out", "far") == 0
+    assert len(pd.read_csv("far/distances.csv")) == 24
+    models = "--classifier", "net", "--translator", translator_run
+    assert run("benchmark", *data, *models, "--limit", 2, "--metrics", "blur,stability", "--out", "scores") == 0
+    assert pd.read_csv("scores/rows.csv")["stability"].count() == 12
+    assert run("audit", *data, "--attribute", "file", "--out", "audit") == 0
+    assert "file" in set(pd.read_csv("audit/findings.csv")["attribute"])
+    assert "does not apply" in run("fit", "translator", *data, "--arch", "resnet18", "--out", "run")
+
+
 def test_errors_are_one_line(project, translator, translator_run):
     assert run("fit", "translator", "absent", "--out", "run") == "error: absent does not exist. Check the path."
     explain = "explain", "images/0.png", "--translator", translator_run, "--classifier"
@@ -64,6 +79,7 @@ def test_demo(tmp_path):
     assert run("demo", "--out", tmp_path, "--minutes", 0.05) == 0
     page = (tmp_path / "index.html").read_text()
     assert page.count("The image redrawn as each class") == 6 and "http" not in page.split("base64")[0]
+    assert "vignetting is more common in melanoma" in page
 
 
 def test_help_does_not_import_torch():

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
+import inspect
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,14 +8,22 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer, echo
 
 import xplain_i2i as xi
-from xplain_i2i.cli.options import MODEL_HELP, Group, ImageColumn, Label, Out, Root, Seed, Split, open_classifier
+from xplain_i2i.cli.options import MODEL_HELP, Data, Group, ImageColumn, Label, Out, Root, Seed, Split, open_classifier
 
 app = Typer(help=xi.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_PRESETS = (
+    "Translator: fast, tiny, ungated, cyclegan or stargan. Autoencoder: fast, tiny or pgaae. "
+    "Classifier: efficientnet_b3, resnet50 or tiny. The first is the default, and tiny downloads nothing."
+)
+_METHODS = "grad-cam, integrated-gradients, gradient-shap, occlusion, lime, gradients, or the controls noise and centre"
+_USUAL_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
 
 
 class Kind(StrEnum):
     translator = "translator"
     autoencoder = "autoencoder"
+    classifier = "classifier"
 
 
 @app.command()
@@ -31,13 +40,17 @@ def demo(
 @app.command()
 def fit(
     kind: Annotated[Kind, Argument(help="What to fit.")],
-    data: Annotated[Path, Argument(help="Class folders, a label table or an .npz file.")],
+    data: Data,
     out: Out,
     minutes: Annotated[float | None, Option(help="The whole budget. By default 10, or 12 for an autoencoder.")] = None,
     steps: Annotated[int | None, Option(help="A repeatable budget, in place of minutes.")] = None,
-    preset: Annotated[str, Option(help="fast, tiny (no download), or pgaae for an autoencoder.")] = "fast",
+    preset: Annotated[str | None, Option(help=_PRESETS)] = None,
+    arch: Annotated[str | None, Option(help="For a classifier, a timm name or folder.")] = None,
     backbone: Annotated[str | None, Option(help="A timm name or folder, or a finished run.")] = None,
     size: Annotated[int | None, Option(help="The working size in pixels.")] = None,
+    identity: Annotated[float | None, Option(help="For cyclegan and stargan, the identity loss's weight.")] = None,
+    cycle: Annotated[float | None, Option(help="For cyclegan and stargan, the cycle loss's weight.")] = None,
+    width: Annotated[int | None, Option(help="For cyclegan and stargan, the first layer's filters.")] = None,
     labelled_by: Annotated[str | None, Option(help=f"Learn this model's classes. {MODEL_HELP}")] = None,
     device: Annotated[str | None, Option(help="cpu or cuda. By default a GPU if there is one.")] = None,
     seed: Seed = 0,
@@ -48,12 +61,38 @@ def fit(
     split: Split = None,
 ) -> None:
     """Fit a model. Repeat the command to resume it, or give a larger budget to extend it."""
+    model = getattr(xi, kind.capitalize())
+    own = {"preset": preset, "arch": arch, "backbone": backbone, "identity": identity, "cycle": cycle, "width": width}
+    given = {name: value for name, value in own.items() if value is not None}
+    if foreign := [name for name in given if name not in inspect.signature(model.fit).parameters]:
+        raise xi.XplainError(f"--{foreign[0]} does not apply to a {kind}. Leave it out.")
     images = xi.load_images(data, root=root, image=image, label=label, group=group, split=split)
     if labelled_by is not None:
         images = images.labelled_by(open_classifier(labelled_by))
-    model = getattr(xi, kind.capitalize())
-    model.fit(images, out, minutes, steps=steps, preset=preset, backbone=backbone, size=size, seed=seed, device=device)
-    echo(f"The {kind} is in {out}. Look at {out / 'samples.png'}.")
+    model.fit(images, out=out, minutes=minutes, steps=steps, size=size, seed=seed, device=device, **given)
+    echo(f"The {kind} is in {out}. Look at {out / ('curves.png' if kind == Kind.classifier else 'samples.png')}.")
+
+
+@app.command()
+def distances(
+    data: Data,
+    translator: Annotated[Path, Option(help="A fitted translator.")],
+    out: Out,
+    classifier: Annotated[str | None, Option(help=f"A model to set beside the distances. {MODEL_HELP}")] = None,
+    colour: Annotated[list[str] | None, Option(help="Colour a scatter plot by this column. Repeatable.")] = None,
+    root: Root = None,
+    image: ImageColumn = None,
+    label: Label = None,
+    group: Group = None,
+    split: Split = None,
+) -> None:
+    """Write each image's translation distances, and a page of plots. Exits with 1 if any image fails."""
+    images = xi.load_images(data, root=root, image=image, label=label, group=group, split=split)
+    judge = None if classifier is None else open_classifier(classifier)
+    table = xi.write_distances(xi.Translator.load(translator), images, out, judge, colour or ())
+    echo(f"Measured {(table['error'] == '').sum()} of {len(table)}. Open {out / 'index.html'}")
+    if (table["error"] != "").any():
+        raise Exit(1)
 
 
 @app.command()
@@ -63,6 +102,7 @@ def explain(
     out: Out,
     translator: Annotated[Path | None, Option(help="Explain by translation, with this fitted translator.")] = None,
     autoencoder: Annotated[Path | None, Option(help="Explain with ABELE, with this fitted autoencoder.")] = None,
+    method: Annotated[str | None, Option(help=f"Explain with a map alone: {_METHODS}.")] = None,
     neighbourhood: Annotated[str, Option(help="ABELE's search: genetic, random, hybrid or authors.")] = "genetic",
     target: Annotated[str | None, Option(help="The class that saliency supports. By default the prediction.")] = None,
     toward: Annotated[list[str] | None, Option(help="Find counterfactuals for this class only. Repeatable.")] = None,
@@ -77,14 +117,10 @@ def explain(
     """Explain images, and write a page, a table and each explanation. Exits with 1 if any image fails."""
     chosen = {"root": root, "image": image, "label": label, "group": group, "split": split}
     data = xi.load_images(images, **chosen) if any(chosen.values()) else images  # type: ignore[arg-type]
-    explainer: xi.Explainer[Any]
-    if translator is not None and autoencoder is None:
-        explainer = xi.TranslationExplainer(open_classifier(classifier), xi.Translator.load(translator), max_queries)
-    elif autoencoder is not None and translator is None:
-        model = xi.Autoencoder.load(autoencoder)
-        explainer = xi.AbeleExplainer(open_classifier(classifier), model, max_queries, neighbourhood=neighbourhood)
-    else:
-        raise xi.XplainError("Give either --translator or --autoencoder.")
+    if sum(choice is not None for choice in (translator, autoencoder, method)) != 1:
+        raise xi.XplainError("Give one of --translator, --autoencoder and --method.")
+    methods = [] if method is None else [method]
+    (explainer,) = _explainers(classifier, translator, autoencoder, methods, max_queries, neighbourhood).values()
     table = xi.write_report(explainer.explain_each(data, target, toward or None, seed), out)
     failures = table["error"][table["error"] != ""]
     for reason in failures:
@@ -94,3 +130,92 @@ def explain(
     )
     if len(failures):
         raise Exit(1)
+
+
+@app.command()
+def benchmark(
+    data: Data,
+    classifier: Annotated[str, Option(help=MODEL_HELP)],
+    out: Out,
+    translator: Annotated[Path | None, Option(help="Add the translation backend, with this translator.")] = None,
+    autoencoder: Annotated[Path | None, Option(help="Add ABELE, with this autoencoder.")] = None,
+    method: Annotated[
+        list[str] | None, Option(help=f"Repeatable: {_METHODS}. By default {', '.join(_USUAL_METHODS)}.")
+    ] = None,
+    metrics: Annotated[list[str] | None, Option(help="Repeatable: default, all, or one such as stability.")] = None,
+    masks: Annotated[Path | None, Option(help="A folder of masks that are named like the images.")] = None,
+    judge: Annotated[str | None, Option(help="A second model, to see whether flips carry over.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="Use only this many images, chosen at random.")] = None,
+    seed: Seed = 0,
+    root: Root = None,
+    image: ImageColumn = None,
+    label: Label = None,
+    group: Group = None,
+    split: Split = None,
+) -> None:
+    """Score explanations against Captum's. Repeat the command to resume. Exits with 1 if any row has an error."""
+    images = xi.load_images(data, root=root, image=image, label=label, group=group, split=split)
+    result = xi.benchmark(
+        _explainers(classifier, translator, autoencoder, method or _USUAL_METHODS),
+        images if limit is None else images.sample(limit, seed),
+        out,
+        metrics=[name for listed in metrics for name in listed.split(",")] if metrics else None,
+        masks=masks,
+        judge=None if judge is None else open_classifier(judge),
+        seed=seed,
+    )
+    echo(f"{result.table().T.round(3).to_string(na_rep='')}\nOpen {out / 'index.html'}")
+    if (result.rows["error"] != "").any():
+        raise Exit(1)
+
+
+@app.command()
+def audit(
+    data: Data,
+    out: Out,
+    classifier: Annotated[str | None, Option(help=f"Ask whether this model uses each attribute. {MODEL_HELP}")] = None,
+    translator: Annotated[Path | None, Option(help="Ask whether this translator changes each attribute.")] = None,
+    site: Annotated[str | None, Option(help="The table's column of sites, to adjust for.")] = None,
+    attribute: Annotated[list[str] | None, Option(help="Test this column of the table too. Repeatable.")] = None,
+    skin: Annotated[bool | None, Option(help="Whether the images are of skin. By default this is detected.")] = None,
+    seed: Seed = 0,
+    root: Root = None,
+    image: ImageColumn = None,
+    label: Label = None,
+    group: Group = None,
+    split: Split = None,
+) -> None:
+    """Look for vignetting, rulers, skin tone and other shortcuts. Exits with 1 if any image cannot be read."""
+    from xplain_i2i.storage import claim
+
+    claim(out, "audit")
+    found = xi.audit(
+        xi.load_images(data, root=root, image=image, label=label, group=group, split=split),
+        None if classifier is None else open_classifier(classifier),
+        None if translator is None else xi.Translator.load(translator),
+        site=site,
+        attributes=attribute or (),
+        skin=skin,
+        seed=seed,
+    )
+    echo(f"{found}\nOpen {found.save(out) / 'index.html'}")
+    if (found.measurements["error"] != "").any():
+        raise Exit(1)
+
+
+def _explainers(
+    model: str,
+    translator: Path | None,
+    autoencoder: Path | None,
+    methods: list[str],
+    max_queries: int | None = None,
+    neighbourhood: str = "genetic",
+) -> dict[str, Any]:
+    classifier = open_classifier(model)
+    made: dict[str, Any] = {}
+    if translator is not None:
+        made["translation"] = xi.TranslationExplainer(classifier, xi.Translator.load(translator), max_queries)
+    if autoencoder is not None:
+        fitted = xi.Autoencoder.load(autoencoder)
+        made["abele"] = xi.AbeleExplainer(classifier, fitted, max_queries, neighbourhood=neighbourhood)
+    return made | {name: xi.CaptumExplainer(classifier, name, max_queries) for name in methods}

@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import xplain_i2i as xi
 
+Data = Annotated[Path, Argument(help="Class folders, a label table or an .npz file.")]
 Out = Annotated[Path, Option(help="A new or empty folder, or one that this command wrote.")]
 Root = Annotated[Path | None, Option(help="The folder of a label table's images.")]
 ImageColumn = Annotated[str | None, Option("--image", help="The table's column of file names.")]
