@@ -1,0 +1,50 @@
+"""Run by test_shards.py, alone or under torchrun: FOLDER TRANSLATOR [STEP_TO_DIE_AT]."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pandas as pd
+from conftest import lesion_logits, quiet_fit
+
+import xplain_i2i as xi
+from xplain_i2i import shards
+from xplain_i2i.nets.layers import digest
+from xplain_i2i.training import loop
+
+
+def batch_jobs(out, translator):
+    images = xi.synthetic_lesions(15, 32, seed=4).images
+    classifier = xi.Classifier(lesion_logits, images.classes, size=32, output="logits")
+    explainer = xi.TranslationExplainer(classifier, translator, 30)
+    audit = xi.audit(images, classifier, translator, translated=5, skin=False, progress=False)
+    rows = xi.benchmark({"t": explainer}, images[:3], out / "benchmark", metrics="blur", progress=False).rows
+    return {
+        "distances": translator.distances(images[:5]),
+        "report": xi.write_report(explainer.explain_each(images[:3]), out / "report"),
+        "benchmark": rows.drop(columns="seconds"),
+        "measurements": audit.measurements,
+        "findings": audit.findings.sort_values(["attribute", "question", "label"], ignore_index=True),
+    }
+
+
+def die_at(last):
+    step = loop._Loop._step
+
+    def fatal(self, *arguments):
+        if self.run.steps == last and shards.rank() == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return step(self, *arguments)
+
+    loop._Loop._step, loop.CHECKPOINT_SECONDS = fatal, 0
+
+
+if __name__ == "__main__":
+    out, images = Path(sys.argv[1]), xi.synthetic_lesions(24, 32).images
+    if len(sys.argv) > 3:
+        die_at(int(sys.argv[3]))
+    fitted = {name: quiet_fit(xi.Translator, images, out / name, steps=12) for name in ("cut", "whole")}
+    fitted["timed"] = quiet_fit(xi.Translator, images, out / "timed", steps=None, minutes=0.02)
+    results = {name: (digest(m.networks), m.distances(images[:2]).to_numpy().tolist()) for name, m in fitted.items()}
+    pd.to_pickle((results, batch_jobs(out, xi.Translator.load(sys.argv[2]))), out / f"rank{shards.rank()}.pickle")
