@@ -23,6 +23,7 @@ from xplain_i2i.auditing.measure import measure_set
 from xplain_i2i.nets.backbone import Backbone
 
 TRAINED, HELD_OUT, EDITED = 622, 250, 72
+FIRST_SEED = 100  # The audit's thresholds were chosen on seeds under 100 and over 999.
 CLASSES = ["0", "1"]
 SHOWS_AS = {
     "vignette": ["vignette"],
@@ -94,13 +95,13 @@ def main():
     versions = {kind: prepare(images, kind, options.out / f"{kind or 'clean'}.npz") for kind in (None, *KINDS)}
     rows = []
     for kind, marked in versions.items():
-        for seed in range(options.seeds):
+        for seed in range(FIRST_SEED, FIRST_SEED + options.seeds):
             experiment = Experiment(versions[None], marked, groups, seed)
             probes = {"reliance": experiment.probe(options.C)}
             flagged = experiment.findings(probes["reliance"]).query("flagged")
             flagged = flagged[flagged["attribute"].isin(SHOWS_AS.get(kind, WORDS))]
             row = {question: question in set(flagged["question"]) for question in ("dataset", "model")}
-            if kind and seed < 20:
+            if kind and seed < FIRST_SEED + 20:
                 probes["reweighted"] = experiment.probe(options.C, experiment.weights(SHOWS_AS[kind][0]))
                 without, with_it = (version[1]["features"][:HELD_OUT] for version in (versions[None], marked))
                 row |= {name: np.mean(probe(with_it)[:, 1] - probe(without)[:, 1]) for name, probe in probes.items()}

@@ -16,9 +16,9 @@ from xplain_i2i.data.pixels import with_channels
 from xplain_i2i.intervals import LEAST_GROUPS
 
 EDITED = 48
-_LEAST_EFFECT = 0.08
-_CONTROL_FACTOR = 2
-_LEAST_AGREEMENT = 0.28
+_LEAST_EFFECT = 0.1
+_CONTROL_FACTOR = 1.5
+_LEAST_AGREEMENT = 0.32
 _UNDENIABLE = 0.35
 
 Responses = dict[str, np.ndarray]
