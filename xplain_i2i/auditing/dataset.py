@@ -35,7 +35,7 @@ def associations(
                 and crude.strength >= 1
                 and not (test.p < 0.05 and test.strength >= 1)
             ):
-                test = replace(test, note=test.note or "the crude difference is not clear within sites")
+                test = replace(test, note=test.note or "the crude difference fades within sites")
             tests.append(replace(test, crude_effect=crude.effect, crude_low=crude.low, crude_high=crude.high))
     return tests
 

@@ -66,7 +66,7 @@ def _verdict(rows: pd.DataFrame, fill: str) -> str:
 def _scores(summary: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
     def cell(row: pd.Series) -> str:
         digits = 0 if abs(row["mean"]) >= 20 else 3
-        interval = "" if np.isnan(row["low"]) else f"\n{row['low']:.{digits}f} to {row['high']:.{digits}f}"
+        interval = f"\n{row['low']:.{digits}f}…{row['high']:.{digits}f}" if row["low"] < row["high"] else ""
         return f"{row['mean']:.{digits}f}{_MARKS.get(row['verdict'], '')}{interval}"
 
     cells = summary.assign(cell=summary.apply(cell, axis=1)).pivot(index="metric", columns="method", values="cell")
