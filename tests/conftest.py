@@ -1,11 +1,22 @@
+import os
 import warnings
+from functools import partial
 
 import pytest
 import torch
+from hypothesis import settings
+from PIL import Image
 
 import xplain_i2i as xi
+from xplain_i2i.cli import main
 
 SIZE = 32
+
+# Fits round differently with each number of threads, and the tests share the cores among processes.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
 
 
 def lesion_logits(images):
@@ -21,6 +32,31 @@ def quiet_fit(kind, data, out, **options):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The .* has not learned")
         return kind.fit(data, out, **{"steps": 5, "preset": "tiny", "progress": False} | options)
+
+
+def picture(image):
+    return Image.fromarray((image * 255).round().astype("uint8"))
+
+
+def write_folders(images, root):
+    for index, (image, label) in enumerate(zip(images, images.labels, strict=True)):
+        (root / label).mkdir(parents=True, exist_ok=True)
+        picture(image).save(root / label / f"{index}.png")
+    return root
+
+
+def run_command(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        main([str(argument) for argument in arguments])
+    return stop.value.code
+
+
+@pytest.fixture(params=["translation", "abele"])
+def backend(request, translator):
+    """From a classifier to an explainer."""
+    if request.param == "translation":
+        return partial(xi.TranslationExplainer, translator=translator)
+    return partial(xi.AbeleExplainer, autoencoder=request.getfixturevalue("autoencoder"))
 
 
 @pytest.fixture(scope="session")

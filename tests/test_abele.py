@@ -135,7 +135,7 @@ def test_mode_collapse_is_reported(few):
         def decoder(self, image):
             return None, lambda codes: torch.full((len(codes), *image.shape), 0.5)
 
-    quality = assess(Collapsed(), Pool.of(few, 32, torch.device("cpu")))
+    quality = assess(Collapsed(), Pool(few, 32, torch.device("cpu")))
     assert "mode collapse" in quality.verdict and min(quality.rmse.values()) > 0.1
 
 

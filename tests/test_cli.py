@@ -2,19 +2,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from conftest import picture
+from conftest import run_command as run
 
 import xplain_i2i as xi
-from xplain_i2i.cli import main
-
-
-def run(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        main([str(argument) for argument in arguments])
-    return stop.value.code
 
 
 @pytest.fixture
@@ -22,7 +15,7 @@ def project(few, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("images").mkdir()
     for index, image in enumerate(few):
-        Image.fromarray((image * 255).astype(np.uint8)).save(f"images/{index}.png")
+        picture(image).save(f"images/{index}.png")
     pd.DataFrame({"file": range(len(few)), "kind": few.labels}).to_csv("labels.csv", index=False)
     Path("mine.py").write_text(
         "import xplain_i2i as xi\nfrom conftest import lesion_logits\n"
@@ -75,11 +68,13 @@ def test_errors_are_one_line(project, translator, translator_run):
     assert "already holds other files" in run(*explain, "mine.py:model", "--out", "images")
 
 
-def test_demo(tmp_path):
-    assert run("demo", "--out", tmp_path, "--minutes", 0.05) == 0
-    page = (tmp_path / "index.html").read_text()
-    assert page.count("The image redrawn as each class") == 6 and "http" not in page.split("base64")[0]
-    assert "vignetting is more common in melanoma" in page
+def test_a_report_is_replaced_only_on_request(project):
+    explain = "--classifier", "mine.py:model", "--method", "centre", "--out", "out"
+    assert run("explain", "images/0.png", *explain) == 0
+    assert "--replace" in run("explain", "images/1.png", *explain)
+    assert "not the demo's" in run("demo", "--data", "labels.csv", "--label", "kind", "--out", "out")
+    assert run("explain", "images/1.png", *explain, "--replace") == 0
+    assert "1.png" in Path("out/index.html").read_text() and xi.Explanation.load("out/0001-0").name == "images/0.png"
 
 
 def test_help_does_not_import_torch():

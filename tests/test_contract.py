@@ -1,4 +1,4 @@
-"""What every explainer promises. A new method joins by adding itself to METHODS."""
+"""What every explainer promises. A new method joins through the `backend` fixture."""
 
 import random
 
@@ -13,16 +13,12 @@ import xplain_i2i as xi
 from xplain_i2i.display.figure import png
 from xplain_i2i.results import codec
 
-METHODS = {"TranslationExplainer": "translator", "AbeleExplainer": "autoencoder"}
 
-
-@pytest.fixture(params=METHODS)
-def make(request, train):
-    fitted = request.getfixturevalue(METHODS[request.param])
-
+@pytest.fixture
+def make(backend, train):
     def build(model=lesion_logits, classes=train.classes, max_queries=None, **options):
         classifier = xi.Classifier(model, classes, **{"size": SIZE, "output": "logits"} | options)
-        return getattr(xi, request.param)(classifier, fitted, max_queries=max_queries)
+        return backend(classifier, max_queries=max_queries)
 
     return build
 
@@ -32,7 +28,7 @@ def same(first, second):
     plain = [codec.encode(e, tensors) for e, tensors in zip((first, second), arrays, strict=True)]
     for content in plain:
         del content["fields"]["name"]
-    return plain[0] == plain[1] and all(torch.equal(arrays[0][key], arrays[1][key]) for key in arrays[0])
+    return plain[0] == plain[1] and all(np.array_equal(arrays[0][key], arrays[1][key], True) for key in arrays[0])
 
 
 def edits_of(explanation):
@@ -95,6 +91,41 @@ def test_a_batch_goes_on_past_a_bad_image(make, unseen, tmp_path):
         failure, result = explainer.explain_many([tmp_path / "bad.jpg", unseen.images[0]])
     assert isinstance(failure, xi.Failure) and "bad.jpg" in failure.reason
     assert same(result, explainer.explain(unseen.images[0]))
+
+
+def test_many_images_share_the_classifiers_batches(make, unseen):
+    sizes = []
+    explainer = make(lambda x: sizes.append(len(x)) or lesion_logits(x), max_queries=60)
+    sizes.clear()
+    alone, calls = [explainer.explain(image) for image in unseen.images[:4]], len(sizes)
+    sizes.clear()
+    for one, other in zip(alone, explainer.explain_many(unseen.images[:4]), strict=True):
+        assert (one.queries, one.warnings) == (other.queries, other.warnings)
+        np.testing.assert_allclose(one.saliency, other.saliency, atol=1e-2)
+        np.testing.assert_allclose([e.image for e in one.edits()], [e.image for e in other.edits()], atol=1e-3)
+    assert sizes[0] == 4 and len(sizes) < 0.6 * calls and torch.is_grad_enabled()
+
+
+def test_nan_for_one_image_spares_those_in_its_batch(make, unseen):
+    explainer = make(lambda x: lesion_logits(x) / (x.amax((1, 2, 3)) > 0)[:, None] * 1.0, max_queries=40)
+    with pytest.warns(xi.XplainWarning, match="image 1"):
+        results = explainer.explain_many([unseen.images[0], 0 * unseen.images[0], unseen.images[1]])
+    assert [isinstance(result, xi.Failure) for result in results] == [False, True, False]
+
+
+def test_a_slider_shows_real_edits_and_starts_at_the_counterfactual(make, unseen):
+    explainer = make()
+    explanation = explainer.explain(unseen.images[1])
+    (section,) = [section for section in explanation.sheet().sections if section.sliders]
+    for edit, slider in zip(explanation.edits(), section.sliders, strict=True):
+        sweep = explanation.sweeps[edit.target]
+        seen = ~np.isnan(sweep.probabilities[:, 0])
+        said = explainer.classifier.predict_proba(sweep.images)
+        np.testing.assert_allclose(sweep.probabilities[seen], said[seen], atol=1e-4)
+        assert len(slider.frames) >= 4 and (slider.frames[0].images[0] == explanation.image).all()
+        assert (slider.frames[slider.start].images[0] == edit.image).all()
+        assert [frame.caption.startswith("Classifier says") for frame in slider.frames[1:]] == seen.tolist()
+    assert explanation._repr_html_().count('type="range"') == 2
 
 
 def test_saliency_finds_the_cue_and_follows_the_target(make, unseen):

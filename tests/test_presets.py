@@ -33,10 +33,11 @@ def test_the_papers_networks_have_their_published_sizes():
 
 
 def test_cyclegan_learns(pair, tmp_path):
-    translator = quiet_fit(xi.Translator, pair, tmp_path, preset="cyclegan", width=12, steps=300)
+    translator = quiet_fit(xi.Translator, pair, tmp_path / "run", preset="cyclegan", width=12, steps=300)
     assert translator.quality.accuracy > 0.75 and translator.backbone_classifier() is None
-    for drawn in map(translator.translate, pair[:10]):  # Melanomas are larger and darker.
-        assert drawn["melanoma"].mean() < drawn["nevus"].mean() - 0.02
+    drawn = [image for original in pair[:20] for image in translator.translate(original).values()]
+    judge = xi.Classifier.fit(pair, out=tmp_path / "judge", steps=50, preset="tiny", progress=False)
+    assert (xi.load_images(drawn).labelled_by(judge).labels == pair.classes * 20).mean() > 0.8
 
 
 @pytest.mark.parametrize("preset", ["cyclegan", "stargan"])

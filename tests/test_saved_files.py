@@ -33,6 +33,7 @@ def test_a_version_1_run_is_extended_with_the_networks_that_it_had(few, tmp_path
         quiet_fit(xi.Translator, few, tmp_path)
     manifest = json.loads((tmp_path / "run.json").read_text()) | {"version": 1}
     del manifest["content"]["settings"]["erases"], manifest["content"]["settings"]["backbone_spec"]["probe_size"]
+    del manifest["content"]["settings"]["first_images"]
     (tmp_path / "run.json").write_text(json.dumps(manifest))
     assert not quiet_fit(xi.Translator, few, tmp_path, steps=8).spec.erases
 
@@ -44,6 +45,7 @@ def test_a_saved_translator_still_gives_its_saved_explanation(saved):
         np.testing.assert_allclose(image, explanation.translations[name], atol=2e-3)
     assert translator.quality.learned and explanation.counterfactuals["nevus"].flipped
     assert "melanoma" in explanation._repr_html_()
+    assert set(explanation.sweeps) == (set() if saved.name in ("v1", "v2") else set(explanation.counterfactuals))
 
 
 def test_a_saved_autoencoder_still_gives_its_saved_explanation(saved):

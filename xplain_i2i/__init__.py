@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names are imported on first use, since torch alone takes seconds.
 _HOMES = {
@@ -13,6 +13,7 @@ _HOMES = {
     "Autoencoder": "abele.autoencoder",
     "Benchmark": "evaluation.result",
     "CaptumExplainer": "baselines.explainer",
+    "Case": "explainer",
     "Classifier": "classifier.wrapper",
     "Counterfactual": "results",
     "Explainer": "explainer",
@@ -21,6 +22,7 @@ _HOMES = {
     "ImageSet": "data.imageset",
     "Neighbourhood": "abele.neighbourhood",
     "Rule": "results",
+    "Sweep": "results",
     "TranslationDistances": "translation.features",
     "TranslationExplainer": "translation.explainer",
     "TranslationExplanation": "results",
@@ -29,6 +31,7 @@ _HOMES = {
     "XplainWarning": "errors",
     "audit": "auditing.run",
     "benchmark": "evaluation.run",
+    "bloodmnist": "data.downloads",
     "class_scores": "translation.plots",
     "compare_classifiers": "translation.features",
     "distance_classifiers": "translation.features",
@@ -54,6 +57,7 @@ if TYPE_CHECKING:
     from xplain_i2i.auditing.run import audit as audit
     from xplain_i2i.baselines.explainer import CaptumExplainer as CaptumExplainer
     from xplain_i2i.classifier.wrapper import Classifier as Classifier
+    from xplain_i2i.data.downloads import bloodmnist as bloodmnist
     from xplain_i2i.data.imageset import ImageSet as ImageSet
     from xplain_i2i.data.sources import load_images as load_images
     from xplain_i2i.data.synthetic import synthetic_lesions as synthetic_lesions
@@ -61,6 +65,7 @@ if TYPE_CHECKING:
     from xplain_i2i.errors import XplainWarning as XplainWarning
     from xplain_i2i.evaluation.result import Benchmark as Benchmark
     from xplain_i2i.evaluation.run import benchmark as benchmark
+    from xplain_i2i.explainer import Case as Case
     from xplain_i2i.explainer import Explainer as Explainer
     from xplain_i2i.report import write_report as write_report
     from xplain_i2i.results import AbeleExplanation as AbeleExplanation
@@ -68,6 +73,7 @@ if TYPE_CHECKING:
     from xplain_i2i.results import Explanation as Explanation
     from xplain_i2i.results import Failure as Failure
     from xplain_i2i.results import Rule as Rule
+    from xplain_i2i.results import Sweep as Sweep
     from xplain_i2i.results import TranslationExplanation as TranslationExplanation
     from xplain_i2i.translation.explainer import TranslationExplainer as TranslationExplainer
     from xplain_i2i.translation.features import TranslationDistances as TranslationDistances

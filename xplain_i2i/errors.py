@@ -1,6 +1,6 @@
 """The errors and warnings that a user can cause, and checks of common arguments."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral
 
 
@@ -21,6 +21,11 @@ def listing(items: Iterable[object], limit: int = 25) -> str:
     quoted = [repr(str(item)) for item in items]
     rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
+
+
+def either(classes: Sequence[str]) -> str:
+    """Join the names with "or" for a sentence, cutting a long list short."""
+    return " or ".join(classes if len(classes) <= 5 else [*classes[:3], f"{len(classes) - 3} other classes"])
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -4,7 +4,8 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -19,13 +20,18 @@ from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
 from xplain_i2i.data.pixels import distance
 from xplain_i2i.data.sources import as_images
+from xplain_i2i.devices import CPU
 from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_count, listing
+from xplain_i2i.lockstep import together
 from xplain_i2i.results import Counterfactual, Explanation, Failure
 
 MAX_EXPLAINED_PIXELS = 1024 * 1024
 CLEAR_MARGIN = 1e-3  # Above the rounding that differs between batches, so that a verdict holds when checked alone.
+_MOST_TOGETHER = 8
+_MOST_PIXELS_TOGETHER = 50_000_000
 
 Result = TypeVar("Result", bound=Explanation)
+_Named = tuple[str, Tensor | ImageError]
 
 
 @dataclass(frozen=True)
@@ -65,12 +71,20 @@ class Case:
 
 
 class Explainer(ABC, Generic[Result]):
+    interleaves = False
+    """Whether several images may be explained in turns, sharing batches. `_explain` must then keep to its case."""
+
     def __init__(self, classifier: Classifier, max_queries: int) -> None:
         self.classifier = checked_classifier(classifier)
         self.max_queries = check_count("max_queries", max_queries)
 
     @abstractmethod
     def _explain(self, case: Case) -> Result: ...
+
+    @property
+    def _image_device(self) -> torch.device:
+        """Where `_explain` gets its image."""
+        return CPU
 
     def settings(self) -> dict[str, Any]:
         """What sets its results, apart from the classifier. A benchmark resumes only under the same settings."""
@@ -91,7 +105,7 @@ class Explainer(ABC, Generic[Result]):
     def explain_many(
         self, images: Any, target: str | None = None, toward: str | Sequence[str] | None = None, seed: int = 0
     ) -> list[Result | Failure]:
-        """What `explain` gives for each image, in order. An image that cannot be explained becomes a `Failure`."""
+        """What `explain` gives for each image, up to rounding. One that cannot be explained becomes a `Failure`."""
         results = list(self.explain_each(images, target, toward, seed))
         if failed := [result.name for result in results if isinstance(result, Failure)]:
             warnings.warn(f"Could not explain {listing(failed, 5)}. Each Failure says why.", XplainWarning, 2)
@@ -103,20 +117,23 @@ class Explainer(ABC, Generic[Result]):
         """Like `explain_many`, but yields each result as it is ready."""
         data = as_images(images)
         own = data[shards.own(len(data))]
-        prepared = zip(own.names, own.stream(self.classifier.prepare), strict=True)
 
-        def explain_next() -> list[Result | Failure]:
-            for name, image in prepared:
-                try:
-                    if isinstance(image, ImageError):
-                        raise image
-                    return [self.explain_prepared(image, name, target, toward, seed)]
-                except ImageError as error:
-                    return [Failure(name, str(error))]
-            return []
+        def attempt(name: str, image: Tensor | ImageError) -> Result | Failure:
+            try:
+                if isinstance(image, ImageError):
+                    raise image
+                return self.explain_prepared(image, name, target, toward, seed)
+            except ImageError as error:
+                return Failure(name, str(error))
 
+        def own_results() -> Iterator[Result | Failure]:
+            for group in self._groups(zip(own.names, own.stream(self.classifier.prepare), strict=True)):
+                jobs = [partial(attempt, *item) for item in group]
+                yield from together(jobs) if len(jobs) > 1 else [jobs[0]()]
+
+        results = own_results()
         for _ in tqdm(range(0, len(data), shards.count()), "explaining", leave=False, disable=None):
-            yield from chain.from_iterable(shards.gather(explain_next))
+            yield from chain.from_iterable(shards.gather(lambda: list(islice(results, 1))))
 
     def explain_prepared(
         self, image: Tensor, name: str, target: str | None = None, toward: Any = None, seed: int = 0
@@ -132,13 +149,26 @@ class Explainer(ABC, Generic[Result]):
         supported = None if target is None else self._position("target", target)
         asked = classes if toward is None else [toward] if np.ndim(toward) == 0 else toward
         wanted = sorted({self._position("toward", item) for item in asked})
-        query = Queries(self.classifier, name, self.max_queries)
+        image, query = image.to(self._image_device), Queries(self.classifier, name, self.max_queries)
         with torch.no_grad():
             probabilities = query(image[None])[0]
             prediction = int(probabilities.argmax())
             supported = prediction if supported is None else supported
             others = [position for position in wanted if position != prediction]
             return self._explain(Case(name, image, classes, probabilities, prediction, supported, others, query, rng))
+
+    def _groups(self, images: Iterator[_Named]) -> Iterator[list[_Named]]:
+        """The images to explain at one time. A method may keep every image that it queries, which bounds them."""
+        group: list[_Named] = []
+        pixels = 0
+        for name, image in images:
+            group.append((name, image))
+            pixels += self.max_queries * image[0].numel() if isinstance(image, Tensor) else 0
+            if not self.interleaves or len(group) == _MOST_TOGETHER or pixels >= _MOST_PIXELS_TOGETHER:
+                yield group
+                group, pixels = [], 0
+        if group:
+            yield group
 
     def _position(self, argument: str, name: object) -> int:
         classes = self.classifier.classes

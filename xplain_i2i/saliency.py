@@ -58,6 +58,7 @@ class _Regions:
     def __init__(self, image: Tensor) -> None:
         small = to_array(resize(image, _SIDE).expand(3, -1, -1))
         self.labels = np.unique(slic(small, _REGIONS, 20, sigma=1), return_inverse=True)[1].reshape(_SIDE, _SIDE)
+        self._on_device = torch.from_numpy(self.labels).to(image.device)
         self.areas = np.bincount(self.labels.ravel()) / _SIDE**2
         self.places = np.stack([self.means(axis) for axis in np.meshgrid(*[np.linspace(-1, 1, _SIDE)] * 2)], 1)
 
@@ -65,7 +66,7 @@ class _Regions:
         return np.bincount(self.labels.ravel(), values.ravel()) / (self.areas * _SIDE**2)
 
     def maps(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)[:, None, self.labels])
+        return torch.from_numpy(values.astype(np.float32)).to(self._on_device.device)[:, None, self._on_device]
 
     def best(self, worths: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """For each row of worths, the top regions that cover its share of the image."""
@@ -82,7 +83,7 @@ class _Belief:
 
     def __init__(self, regions: _Regions, first: Tensor) -> None:
         self.areas = regions.areas
-        guess = regions.means(blur(resize(first[None], _SIDE), 0.04)[0].numpy())
+        guess = regions.means(blur(resize(first[None], _SIDE), 0.04)[0].cpu().numpy())
         hints = np.stack([np.exp(-2 * np.square(regions.places).sum(1)), guess], 1)
         hints /= hints.std(0) + 1e-9 + 0.05 * np.abs(hints).max(0)
         gaps = np.square(regions.places[:, None] - regions.places).sum(2)

@@ -4,7 +4,6 @@ A lone process does all the work. So does one whose program has set up `torch.di
 """
 
 import atexit
-import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import cache
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
+from xplain_i2i.devices import usual_device
 from xplain_i2i.errors import XplainError
 
 _T = TypeVar("_T")
@@ -28,13 +28,6 @@ def count() -> int:
     distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=_PATIENCE)
     atexit.register(distributed.destroy_process_group)
     return distributed.get_world_size()
-
-
-def usual_device() -> str:
-    """A GPU if there is one: under torchrun, this process's own."""
-    if not torch.cuda.is_available():
-        return "cpu"
-    return f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}" if "LOCAL_RANK" in os.environ else "cuda"
 
 
 def rank() -> int:

@@ -20,7 +20,7 @@ from torch import Tensor
 from xplain_i2i.errors import XplainError, listing
 
 FORMAT = "xplain_i2i"
-VERSION = 2
+VERSION = 3
 
 PathLike = str | os.PathLike[str]
 

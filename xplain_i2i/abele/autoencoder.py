@@ -1,7 +1,8 @@
 """`Autoencoder`: images to codes, and codes to images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,20 @@ import torch
 from torch import Tensor, nn
 
 from xplain_i2i import storage
-from xplain_i2i.abele import editing, progressive
+from xplain_i2i.abele import progressive
 from xplain_i2i.abele.codebook import Codebook
+from xplain_i2i.abele.methods import Decoder, Drawing, Editing, Method
 from xplain_i2i.abele.quality import AutoencoderQuality, assess
 from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
-from xplain_i2i.data.pixels import batch_size, resize, size_of, with_channels
+from xplain_i2i.data.pixels import batch_size, resize, with_channels
 from xplain_i2i.data.sources import as_images
 from xplain_i2i.errors import XplainError
-from xplain_i2i.nets.editor import Editor
 from xplain_i2i.results.rules import as_codes
-from xplain_i2i.training.fit import EDITOR_PRESETS, Preset, fit
+from xplain_i2i.training.fit import fit
 from xplain_i2i.training.fitted import Fitted
 from xplain_i2i.training.loop import Phase
 from xplain_i2i.training.pool import Pool
+from xplain_i2i.training.presets import EDITOR_PRESETS, Preset
 from xplain_i2i.training.run import Budget
 
 PRESETS = {
@@ -29,7 +31,6 @@ PRESETS = {
     "tiny": EDITOR_PRESETS["tiny"],
     "pgaae": Preset(None, 0, progressive.SIZES[2:], progressive.SIZES),
 }
-_SAME_CODE = 1e-3  # Encoding one image in different batches differs by rounding.
 
 
 class Autoencoder(Fitted):
@@ -65,30 +66,19 @@ class Autoencoder(Fitted):
         """Whether decoding edits a given image, rather than drawing one from the code alone."""
         return self.spec.backbone is not None
 
+    @cached_property
+    def method(self) -> Method:
+        return Editing(self) if self.edits else Drawing(self)
+
     @property
     def latents(self) -> int:
-        return editing.latent_count(len(self.classes)) if self.edits else progressive.LATENTS
+        return self.method.latents
 
     def _build(self) -> dict[str, nn.Module]:
-        if not self.edits:
-            stages = progressive.SIZES.index(self.size) + 1
-            return {
-                "progressive": progressive.Progressive(self.spec.channels, stages),
-                "discriminator": progressive.WideningDiscriminator(stages),
-                "codebook": Codebook(self.latents),
-            }
-        backbone = self.networks.backbone
-        return {
-            "coder": editing.Coder(backbone, len(self.classes)),
-            "discriminator": editing.code_critic(self.latents),
-            "editor": Editor(backbone, self.spec.channels, self.latents, PRESETS[self.spec.preset].editor_widths),
-            "codebook": Codebook(self.latents),
-        }
+        return self.method.build() | {"codebook": Codebook(self.latents)}
 
     def phases(self, pool: Pool) -> Sequence[Phase]:
-        if self.edits:
-            return [editing.CodePhase(self.networks, pool), editing.DecoderPhase(self.networks, pool)]
-        return progressive.stage_phases(self.networks, pool, self.size)
+        return self.method.phases(pool)
 
     def assess(self, pool: Pool) -> AutoencoderQuality:
         if not self.edits:
@@ -121,29 +111,17 @@ class Autoencoder(Fitted):
 
     @torch.no_grad()
     def codes_of(self, images: Tensor) -> Tensor:
-        images = resize(images.to(self.device), self.size)
-        if self.edits:
-            return self.networks.coder(images, self.backbone(images))
-        return self.networks.progressive.encode(with_channels(images, self.spec.channels))
+        return self.method.encode(resize(images.to(self.device), self.size))
 
     @torch.no_grad()
-    def decoder(self, image: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    def decoder(self, image: Tensor) -> tuple[Tensor, Decoder]:
         """The image's code, and a function from codes to images of its size. The image is read only once."""
         images = with_channels(image[None].to(self.device), max(len(image), self.spec.channels))
-        small = resize(images, self.size)
-        features = self.backbone(small) if self.edits else None
-        own = self.codes_of(small) if features is None else self.networks.coder(small, features)
-
-        def draw(codes: Tensor) -> Tensor:
-            if features is None:
-                drawn = resize(self.networks.progressive.decode(codes, self.size), size_of(images))
-                return with_channels(drawn, images.shape[1]).clamp(0, 1)
-            edit, strength = editing.edit_toward(self.networks.editor, small, features, own, codes)
-            return edit.apply(images, strength * (strength > _SAME_CODE))
+        own, draw = self.method.decoder(images)
 
         @torch.no_grad()
         def draw_all(codes: Tensor) -> Tensor:
-            parts = codes.to(self.device).split(batch_size(image)) if len(codes) else []
+            parts = codes.to(self.device).split(batch_size(images[0])) if len(codes) else []
             return torch.cat([images[:0], *map(draw, parts)])
 
         return own[0], draw_all
@@ -151,5 +129,4 @@ class Autoencoder(Fitted):
     @torch.no_grad()
     def validity(self, codes: Tensor) -> Tensor:
         """The discriminator's logit for each code, whatever else is in the batch."""
-        among = {} if self.edits else {"among": self.networks.codebook.codes[:32]}
-        return self.networks.discriminator(codes.to(self.device), **among).cpu()
+        return self.method.validity(codes.to(self.device)).cpu()

@@ -67,7 +67,8 @@ class Coder(nn.Module):
         return (descriptions - self.centre) / self.spread
 
     def forward(self, images: Tensor, features: Features) -> Tensor:
-        return self.encoder(self.standard(self.describe(images, features)))
+        with torch.autocast(images.device.type, enabled=False):  # Small differences between codes matter.
+            return self.encoder(self.standard(self.describe(images, features)))
 
 
 def code_critic(latents: int) -> nn.Module:
@@ -152,7 +153,7 @@ class DecoderPhase(EditorPhase):
             codes = own.lerp(book[torch.randint(len(book), (len(own),))], way)
             rings = slice(3 * _RINGS)
             recolouring = (self.coder.decoder(codes) - self.coder.decoder(own))[:, rings] * self.coder.spread[rings]
-            self.goal = _Goal(codes, self.coder.logits(codes), _ring_colours(images) + recolouring)
+            self.goal = _Goal(codes, self.coder.logits(codes).float(), _ring_colours(images) + recolouring)
         edit, strength = edit_toward(self.editor, images, features, own, codes)
         return Attempt(edit, edit.apply(images, strength), self.goal.logits.argmax(1))
 

@@ -9,6 +9,7 @@ from xplain_i2i.abele.space import Point, Space
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import resize
 from xplain_i2i.explainer import CLEAR_MARGIN, margins
+from xplain_i2i.results import Sweep
 from xplain_i2i.results.abele import Strip
 from xplain_i2i.results.rules import Rule
 
@@ -28,7 +29,7 @@ def exemplars(space: Space, rule: Rule, count: int) -> list[Point]:
     least = np.median([point.probabilities.max() for point in points]) if len(points) > 2 * count else 0
     points = [point for point in points if point.probabilities.max() >= least]
     thumbnails = torch.stack([resize(image.float(), 24) for image in [space.case.image, *(p.image for p in points)]])
-    gaps = torch.cdist(thumbnails.flatten(1), thumbnails.flatten(1), p=1)
+    gaps = torch.cdist(thumbnails.flatten(1), thumbnails.flatten(1), p=1).cpu()
     chosen = [0]
     while len(chosen) <= count and (nearest := gaps[chosen].amin(0)).max() > 0:
         chosen.append(int(nearest.argmax()))
@@ -47,6 +48,14 @@ def counter_exemplars(space: Space, rules: list[Rule]) -> list[tuple[Rule, Point
         if pairs := [(rule, point) for rule in rules if rule.outcome == name for point in _covered(rule, points)]:
             found.append(min(pairs, key=cost))
     return sorted(found, key=cost)
+
+
+def sweep(space: Space, point: Point) -> Sweep:
+    """The way to a counter-exemplar, which alone was shown to the classifier."""
+    between = space.decode(space.code + np.array([[0.25], [0.5], [0.75]]) * (point.code - space.code))
+    unseen = np.full((len(between), len(point.probabilities)), np.nan)
+    images = torch.cat([between, point.image.float()[None]])
+    return Sweep(list(to_array(images)), np.vstack([unseen, point.probabilities]))
 
 
 def strips(space: Space, rules: list[Rule]) -> dict[str, Strip]:

@@ -14,7 +14,7 @@ from xplain_i2i.abele.space import Point, Space
 from xplain_i2i.abele.surrogate import fit_surrogate
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
-from xplain_i2i.errors import XplainError, check_choice, check_count
+from xplain_i2i.errors import XplainError, check_choice, check_count, either
 from xplain_i2i.explainer import Case, Explainer, match_classes
 from xplain_i2i.nets.layers import digest
 from xplain_i2i.results import AbeleExplanation
@@ -39,6 +39,8 @@ class AbeleExplainer(Explainer[AbeleExplanation]):
         exemplars: the most exemplars to return.
     """
 
+    interleaves = True
+
     def __init__(
         self,
         classifier: Classifier,
@@ -62,6 +64,10 @@ class AbeleExplainer(Explainer[AbeleExplanation]):
         super().__init__(
             classifier, usual if max_queries is None else check_count("max_queries", max_queries, _LEAST_QUERIES)
         )
+
+    @property
+    def _image_device(self) -> torch.device:
+        return self.autoencoder.device
 
     def settings(self) -> dict[str, Any]:
         own = {"neighbourhood": repr(self.neighbourhood), "exemplars": self.exemplars}
@@ -93,6 +99,7 @@ class AbeleExplainer(Explainer[AbeleExplanation]):
         image = to_array(case.image)
         return AbeleExplanation(
             **case.fields(saliency.refine(case, _first_map(space)), warnings),
+            sweeps={case.classes[point.label]: examples.sweep(space, point) for point in unlike},
             code=space.code,
             surrogate=surrogate,
             rule=rule,
@@ -150,16 +157,16 @@ def _missing(space: Space, alike: list[Point], unlike: list[Point]) -> list[str]
     missed = [case.classes[label] for label in case.toward if label not in {point.label for point in unlike}]
     if unseen := [name for name in missed if not examples.confirmed(space, name)]:
         invalid = f" ({space.rejected} more failed the validity check)" if space.rejected else ""
-        lines.append(f"No counter-exemplar for {' or '.join(unseen)}: the classifier chose it for {tried}{invalid}.")
+        lines.append(f"No counter-exemplar for {either(unseen)}: the classifier chose it for {tried}{invalid}.")
     if unruled := [name for name in missed if name not in unseen]:
-        lines.append(f"No counter-exemplar for {' or '.join(unruled)}: too few edits reached it to form a rule.")
+        lines.append(f"No counter-exemplar for {either(unruled)}: too few edits reached it to form a rule.")
     return lines
 
 
 def _first_map(space: Space) -> Tensor:
     """Where the edits that cost the target class most changed the image, less where those that gained it did."""
     case = space.case
-    total = torch.zeros(case.image.shape[1:])
+    total = torch.zeros_like(case.image[0])
     for point in space.points:
         loss = case.probabilities[case.target] - point.probabilities[case.target]
         total += (point.image - case.image).abs().mean(0) * (loss / (point.distance + 1e-3))

@@ -70,15 +70,16 @@ def explore(space: Space, settings: Neighbourhood, budget: int) -> None:
         parents = _populations(space, space.points, space.points, settings)
     size = max(2, budget // (2 * settings.generations))
 
-    with _seeded(int(space.case.rng.integers(2**63))):
-        for _ in range(settings.generations):
+    generator = random.Random(int(space.case.rng.integers(2**63)))
+    for _ in range(settings.generations):
+        with _drawing_from(generator):
             children = [_breed(space, population, size, settings) for population in parents]
-            judged = space.judge(np.array(children).reshape(-1, len(space.code)), end - query.spent)
-            # The authors replace each generation. Otherwise every point so far may be a parent.
-            same, other = ([point for point in half if point] for half in (judged[:size], judged[size:]))
-            if not settings.authors:
-                same = other = space.points
-            parents = _populations(space, same, other, settings)
+        judged = space.judge(np.array(children).reshape(-1, len(space.code)), end - query.spent)
+        # The authors replace each generation. Otherwise every point so far may be a parent.
+        same, other = ([point for point in half if point] for half in (judged[:size], judged[size:]))
+        if not settings.authors:
+            same = other = space.points
+        parents = _populations(space, same, other, settings)
 
 
 def _first_points(space: Space, count: int) -> np.ndarray:
@@ -141,12 +142,13 @@ def _breed(space: Space, parents: list[_Individual], size: int, settings: Neighb
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def _drawing_from(generator: random.Random) -> Iterator[None]:
     """DEAP draws from Python's global generator."""
     with _RANDOM_STATE:
         state = random.getstate()
-        random.seed(seed)
+        random.setstate(generator.getstate())
         try:
             yield
         finally:
+            generator.setstate(random.getstate())
             random.setstate(state)

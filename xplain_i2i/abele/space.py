@@ -37,9 +37,8 @@ class Space:
         self._real = book.codes.cpu().numpy()
         self._real_labels = np.argsort(order)[book.labels.cpu().numpy()]
         # A trained discriminator is near 0.5 everywhere, so its score is compared with those of real images.
-        usual = float(autoencoder.validity(book.codes[:512]).quantile(_UNUSUAL))
-        own_score = float(autoencoder.validity(own[None]))
-        self._least_valid = min(usual, own_score - 0.1) if calibrated else 0.0
+        scores = autoencoder.validity(torch.cat([own[None], book.codes[:512]]))
+        self._least_valid = min(float(scores[1:].quantile(_UNUSUAL)), float(scores[0]) - 0.1) if calibrated else 0.0
         self._seen: dict[bytes, Point] = {}
         self.rejected = 0
 
@@ -48,7 +47,7 @@ class Space:
         return list(self._seen.values())
 
     def decode(self, codes: np.ndarray) -> Tensor:
-        return with_channels(self._draw(torch.from_numpy(codes).float()).cpu(), len(self.case.image)).clamp(0, 1)
+        return with_channels(self._draw(torch.from_numpy(codes).float()), len(self.case.image)).clamp(0, 1)
 
     def real(self, count: int, classes: list[int] | None = None) -> np.ndarray:
         """Codes of training images."""

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xplain_i2i import storage
+from xplain_i2i.devices import seeded
 from xplain_i2i.nets.layers import folded
-from xplain_i2i.training.loop import seeded
 
 SIZE = 224
 ARTIFACTS = ("vignette", "ruler", "ink", "patches")
@@ -64,7 +64,7 @@ def _layer(inputs: int, outputs: int, kernel: int) -> nn.Module:
 
 @cache
 def load_detector(device: torch.device, folder: Path = WEIGHTS) -> Any:
-    with storage.opened(folder, KIND) as (_, weights), seeded(0, torch.device("cpu")):
+    with storage.opened(folder, KIND) as (_, weights), seeded(0):
         detector = Detector()
         detector.load_state_dict(weights)
         noise = torch.rand(1, 3, SIZE, SIZE)

@@ -14,7 +14,7 @@ from xplain_i2i.auditing.detector import load_detector
 from xplain_i2i.auditing.measure import framed
 from xplain_i2i.data.decode import through_jpeg
 from xplain_i2i.data.pixels import resize, size_of
-from xplain_i2i.training.loop import choose_device
+from xplain_i2i.devices import choose_device
 
 Change = Callable[[Tensor, np.random.Generator], Tensor]
 

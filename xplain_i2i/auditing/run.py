@@ -74,7 +74,7 @@ def audit(
 
     job = _Questions(data, tested, readable, seed, progress)
     if not skin:
-        job.notes.append("These images do not look like skin, so skin tone and dermoscopy's artifacts are not tested.")
+        job.notes.append("These images are not taken for skin, so skin tone and dermoscopy's artifacts are not tested.")
     predictability = job.ask_dataset(sites)
     subgroups = pd.DataFrame() if classifier is None else job.ask_model(classifier)
     after = pd.DataFrame() if translator is None else job.ask_translation(translator, functions, translated)

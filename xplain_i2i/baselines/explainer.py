@@ -18,11 +18,11 @@ from xplain_i2i.classifier.models import module_of
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import blur, resize, size_of
+from xplain_i2i.devices import seeded
 from xplain_i2i.errors import XplainError, check_choice, check_count
 from xplain_i2i.explainer import Case, Explainer
 from xplain_i2i.results import Explanation
 from xplain_i2i.saliency import FILL_BLUR, log_odds
-from xplain_i2i.training.loop import seeded
 
 _SMOOTHING = 0.04
 
@@ -157,7 +157,7 @@ def _isolated(seed: int) -> Iterator[None]:
     state = np.random.get_state()
     np.random.seed(seed)
     try:
-        with seeded(seed, torch.device("cpu")), warnings.catch_warnings():
+        with seeded(seed), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="captum")
             yield
     finally:

@@ -20,10 +20,11 @@ from xplain_i2i.classifier import augment
 from xplain_i2i.classifier.loading import ONE_VS_REST
 from xplain_i2i.data.pixels import with_channels
 from xplain_i2i.data.sources import load_images
+from xplain_i2i.devices import choose_device, seeded
 from xplain_i2i.errors import XplainError, XplainWarning, check_choice, check_count
 from xplain_i2i.nets.layers import channels_last
 from xplain_i2i.nets.pretrained import input_channels, with_new_head
-from xplain_i2i.training.loop import Phase, choose_device, seeded, train
+from xplain_i2i.training.loop import Phase, train
 from xplain_i2i.training.pool import Pool, class_positions, usual_size
 from xplain_i2i.training.run import Budget, Run
 from xplain_i2i.training.scores import balanced_accuracy, balanced_mean, beats_chance
@@ -64,6 +65,7 @@ class _Best(nn.Module):
 class _FineTuning(Phase):
     name = "classifier"
     share = 1.0
+    mixed = True
     BATCH = 16
 
     def __init__(self, network: Any, recipe: Recipe, pool: Pool) -> None:
@@ -154,10 +156,10 @@ def fit_folder(
     with seeded(seed, chosen):
         network = channels_last(with_new_head(arch, len(data.classes), _CURE, recipe.pretrained))
         size = _size(network, run.settings["size"], lambda: usual_size(data, range(32, 225, 16)))
-        pool = Pool.of(data, size, chosen)
-        run.record(size=size)
+        pool = Pool(data, size, chosen, run)
+        run.record(size=size, first_images=pool.first_images)
         phase = _FineTuning(network, recipe, pool)
-        train(run, nn.ModuleDict({"network": network, "best": phase.best}), [phase], chosen, progress)
+        train(run, nn.ModuleDict({"network": network, "best": phase.best}), [phase], chosen, progress, pool)
     shards.once(lambda: _write(run.folder, phase.best.network, data.classes, size, recipe))
     run.finish()
 

@@ -13,11 +13,11 @@ import torch
 from torch import nn
 
 from xplain_i2i.classifier.outputs import unwrap
+from xplain_i2i.devices import choose_device
 from xplain_i2i.errors import XplainError
 from xplain_i2i.nets.layers import folded
 from xplain_i2i.nets.pretrained import fetching, input_channels, open_timm
 from xplain_i2i.storage import as_path
-from xplain_i2i.training.loop import choose_device
 
 ONE_VS_REST = "multi_label_classification"
 _CURE = "A name needs the network on first use; a local folder does not."

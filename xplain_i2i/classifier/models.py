@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from xplain_i2i.devices import CPU
 from xplain_i2i.errors import XplainError
 
 
@@ -39,7 +40,7 @@ def as_function(model: Any) -> Callable[[Tensor], Any]:
 
 def device_of(model: Any) -> torch.device:
     module = module_of(model)
-    return torch.device("cpu") if module is None else _weights_of(module).device
+    return CPU if module is None else _weights_of(module).device
 
 
 def _weights_of(module: nn.Module) -> Tensor:

@@ -1,6 +1,7 @@
 """`Classifier`: any model behind one interface."""
 
 import copy
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,13 +16,13 @@ from xplain_i2i.classifier.loading import describe
 from xplain_i2i.data.imageset import class_names
 from xplain_i2i.data.pixels import resize, with_channels
 from xplain_i2i.data.sources import as_images
+from xplain_i2i.devices import batch_factor, choose_device
 from xplain_i2i.errors import ImageError, XplainError, check_choice, check_count
+from xplain_i2i.lockstep import batched
 from xplain_i2i.storage import PathLike
-from xplain_i2i.training.loop import choose_device
 from xplain_i2i.training.run import Budget
 
 _BATCH_PIXELS = 6 * 224 * 224  # On a CPU, larger batches fall out of the cache and run slower.
-_GPU_FACTOR = 16
 
 
 class Classifier:
@@ -151,7 +152,7 @@ class Classifier:
 
     def query(self, batch: Tensor, names: Sequence[str]) -> np.ndarray:
         """The probabilities of images that are already prepared. `names` are for error messages."""
-        values = self._call(batch)
+        values = batched(self._call, batch)
         if values.dtype.kind == "f":
             # Minus infinity is a valid log-probability, so long as some class is left.
             broken = (np.isnan(values) | (values == np.inf)).any(1) | np.isinf(values).all(1)
@@ -196,7 +197,7 @@ class Classifier:
         return other
 
     def batch_size(self, image: Tensor) -> int:
-        factor = 1 if models.device_of(self.model).type == "cpu" else _GPU_FACTOR
+        factor = batch_factor(models.device_of(self.model))
         return self._batch_size or int(np.clip(factor * _BATCH_PIXELS // image[0].numel(), 1, 256))
 
     def _kind(self, values: np.ndarray) -> str:
@@ -216,11 +217,13 @@ class Classifier:
         return self.output
 
     def _normalised(self, batch: Tensor) -> Tensor:
-        return ((batch.cpu() - self._mean.clone()) / self._std.clone()).contiguous(memory_format=self._layout)
+        device = models.device_of(self.model)
+        mean, std = (value.to(device, copy=True) for value in (self._mean, self._std))
+        return ((batch.to(device) - mean) / std).contiguous(memory_format=self._layout)
 
     def _call(self, batch: Tensor) -> np.ndarray:
         parts = []
-        for part in batch.split(self.batch_size(batch[0])):
+        for part in batch.tensor_split(math.ceil(len(batch) / self.batch_size(batch[0]))):  # Even, so none is tiny.
             inputs = self._normalised(part)
             try:
                 with torch.no_grad():

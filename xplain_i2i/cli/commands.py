@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer, echo
 
 import xplain_i2i as xi
-from xplain_i2i.cli.options import MODEL_HELP, Data, Group, ImageColumn, Label, Out, Root, Seed, Split, open_classifier
+from xplain_i2i.cli.models import open_classifier, open_explainers
+from xplain_i2i.cli.options import MODEL_HELP, Data, Out, Seed, with_table_options
 
 app = Typer(help=xi.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -27,17 +28,23 @@ class Kind(StrEnum):
 
 
 @app.command()
+@with_table_options
 def demo(
     out: Out = Path("runs/demo"),
-    minutes: Annotated[float, Option(help="The time for fitting the two explainers.")] = 3.5,
+    data: Annotated[str | None, Option(help="bloodmnist (a download), or your own folder, table or .npz.")] = None,
+    minutes: Annotated[float | None, Option(help="For fitting the explainers: 3.2, or 12 with --data.")] = None,
+    preset: Annotated[str | None, Option(help="tiny, or fast (a download): the default with --data.")] = None,
+    **table: Any,
 ) -> None:
-    """Fit small models on synthetic skin lesions and write a page of explanations. Downloads nothing."""
+    """Fit small models and write a page of explanations. By default on synthetic lesions, with no download."""
+    from xplain_i2i.demo.material import material
     from xplain_i2i.demo.tour import run_demo
 
-    echo(f"Open {run_demo(out, minutes)}")
+    echo(f"Open {run_demo(out, material(data, **table), minutes, preset)}")
 
 
 @app.command()
+@with_table_options
 def fit(
     kind: Annotated[Kind, Argument(help="What to fit.")],
     data: Data,
@@ -54,11 +61,7 @@ def fit(
     labelled_by: Annotated[str | None, Option(help=f"Learn this model's classes. {MODEL_HELP}")] = None,
     device: Annotated[str | None, Option(help="cpu or cuda. By default a GPU if there is one.")] = None,
     seed: Seed = 0,
-    root: Root = None,
-    image: ImageColumn = None,
-    label: Label = None,
-    group: Group = None,
-    split: Split = None,
+    **table: Any,
 ) -> None:
     """Fit a model. Repeat the command to resume it, or give a larger budget to extend it."""
     model = getattr(xi, kind.capitalize())
@@ -66,7 +69,7 @@ def fit(
     given = {name: value for name, value in own.items() if value is not None}
     if foreign := [name for name in given if name not in inspect.signature(model.fit).parameters]:
         raise xi.XplainError(f"--{foreign[0]} does not apply to a {kind}. Leave it out.")
-    images = xi.load_images(data, root=root, image=image, label=label, group=group, split=split)
+    images = xi.load_images(data, **table)
     if labelled_by is not None:
         images = images.labelled_by(open_classifier(labelled_by))
     model.fit(images, out=out, minutes=minutes, steps=steps, size=size, seed=seed, device=device, **given)
@@ -74,28 +77,24 @@ def fit(
 
 
 @app.command()
+@with_table_options
 def distances(
     data: Data,
     translator: Annotated[Path, Option(help="A fitted translator.")],
     out: Out,
     classifier: Annotated[str | None, Option(help=f"A model to set beside the distances. {MODEL_HELP}")] = None,
     colour: Annotated[list[str] | None, Option(help="Colour a scatter plot by this column. Repeatable.")] = None,
-    root: Root = None,
-    image: ImageColumn = None,
-    label: Label = None,
-    group: Group = None,
-    split: Split = None,
+    **table: Any,
 ) -> None:
     """Write each image's translation distances, and a page of plots. Exits with 1 if any image fails."""
-    images = xi.load_images(data, root=root, image=image, label=label, group=group, split=split)
+    images = xi.load_images(data, **table)
     judge = None if classifier is None else open_classifier(classifier)
-    table = xi.write_distances(xi.Translator.load(translator), images, out, judge, colour or ())
-    echo(f"Measured {(table['error'] == '').sum()} of {len(table)}. Open {out / 'index.html'}")
-    if (table["error"] != "").any():
-        raise Exit(1)
+    errors = xi.write_distances(xi.Translator.load(translator), images, out, judge, colour or ())["error"]
+    _finish(f"Measured {(errors == '').sum()} of {len(errors)}.", out, errors)
 
 
 @app.command()
+@with_table_options
 def explain(
     images: Annotated[Path, Argument(help="An image, a folder of images, a label table or an .npz file.")],
     classifier: Annotated[str, Option(help=MODEL_HELP)],
@@ -107,32 +106,24 @@ def explain(
     target: Annotated[str | None, Option(help="The class that saliency supports. By default the prediction.")] = None,
     toward: Annotated[list[str] | None, Option(help="Find counterfactuals for this class only. Repeatable.")] = None,
     max_queries: Annotated[int | None, Option(help="The most classifier calls for one image.")] = None,
+    replace: Annotated[bool, Option(help="Replace a report of other images or settings.")] = False,
     seed: Seed = 0,
-    root: Root = None,
-    image: ImageColumn = None,
-    label: Label = None,
-    group: Group = None,
-    split: Split = None,
+    **table: Any,
 ) -> None:
     """Explain images, and write a page, a table and each explanation. Exits with 1 if any image fails."""
-    chosen = {"root": root, "image": image, "label": label, "group": group, "split": split}
-    data = xi.load_images(images, **chosen) if any(chosen.values()) else images  # type: ignore[arg-type]
+    data = xi.load_images(images, **table) if any(table.values()) else images
     if sum(choice is not None for choice in (translator, autoencoder, method)) != 1:
         raise xi.XplainError("Give one of --translator, --autoencoder and --method.")
     methods = [] if method is None else [method]
-    (explainer,) = _explainers(classifier, translator, autoencoder, methods, max_queries, neighbourhood).values()
-    table = xi.write_report(explainer.explain_each(data, target, toward or None, seed), out)
-    failures = table["error"][table["error"] != ""]
-    for reason in failures:
+    (explainer,) = open_explainers(classifier, translator, autoencoder, methods, max_queries, neighbourhood).values()
+    rows = xi.write_report(explainer.explain_each(data, target, toward or None, seed), out, replace=replace)
+    for reason in (failures := rows["error"][rows["error"] != ""]):
         echo(f"error: {reason}", err=True)
-    echo(
-        f"Explained {table['image'].nunique() - len(failures)} of {table['image'].nunique()}. Open {out / 'index.html'}"
-    )
-    if len(failures):
-        raise Exit(1)
+    _finish(f"Explained {rows['image'].nunique() - len(failures)} of {rows['image'].nunique()}.", out, failures)
 
 
 @app.command()
+@with_table_options
 def benchmark(
     data: Data,
     classifier: Annotated[str, Option(help=MODEL_HELP)],
@@ -147,16 +138,12 @@ def benchmark(
     judge: Annotated[str | None, Option(help="A second model, to see whether flips carry over.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Use only this many images, chosen at random.")] = None,
     seed: Seed = 0,
-    root: Root = None,
-    image: ImageColumn = None,
-    label: Label = None,
-    group: Group = None,
-    split: Split = None,
+    **table: Any,
 ) -> None:
     """Score explanations against Captum's. Repeat the command to resume. Exits with 1 if any row has an error."""
-    images = xi.load_images(data, root=root, image=image, label=label, group=group, split=split)
+    images = xi.load_images(data, **table)
     result = xi.benchmark(
-        _explainers(classifier, translator, autoencoder, method or _USUAL_METHODS),
+        open_explainers(classifier, translator, autoencoder, method or _USUAL_METHODS),
         images if limit is None else images.sample(limit, seed),
         out,
         metrics=[name for listed in metrics for name in listed.split(",")] if metrics else None,
@@ -164,12 +151,11 @@ def benchmark(
         judge=None if judge is None else open_classifier(judge),
         seed=seed,
     )
-    echo(f"{result.table().T.round(3).to_string(na_rep='')}\nOpen {out / 'index.html'}")
-    if (result.rows["error"] != "").any():
-        raise Exit(1)
+    _finish(result.table().T.round(3).to_string(na_rep=""), out, result.rows["error"])
 
 
 @app.command()
+@with_table_options
 def audit(
     data: Data,
     out: Out,
@@ -179,18 +165,14 @@ def audit(
     attribute: Annotated[list[str] | None, Option(help="Test this column of the table too. Repeatable.")] = None,
     skin: Annotated[bool | None, Option(help="Whether the images are of skin. By default this is detected.")] = None,
     seed: Seed = 0,
-    root: Root = None,
-    image: ImageColumn = None,
-    label: Label = None,
-    group: Group = None,
-    split: Split = None,
+    **table: Any,
 ) -> None:
     """Look for vignetting, rulers, skin tone and other shortcuts. Exits with 1 if any image cannot be read."""
     from xplain_i2i.storage import claim
 
     claim(out, "audit")
     found = xi.audit(
-        xi.load_images(data, root=root, image=image, label=label, group=group, split=split),
+        xi.load_images(data, **table),
         None if classifier is None else open_classifier(classifier),
         None if translator is None else xi.Translator.load(translator),
         site=site,
@@ -198,24 +180,10 @@ def audit(
         skin=skin,
         seed=seed,
     )
-    echo(f"{found}\nOpen {found.save(out) / 'index.html'}")
-    if (found.measurements["error"] != "").any():
+    _finish(str(found), found.save(out), found.measurements["error"])
+
+
+def _finish(summary: str, out: Path, errors: Any) -> None:
+    echo(f"{summary}\nOpen {out / 'index.html'}")
+    if (errors != "").any():
         raise Exit(1)
-
-
-def _explainers(
-    model: str,
-    translator: Path | None,
-    autoencoder: Path | None,
-    methods: list[str],
-    max_queries: int | None = None,
-    neighbourhood: str = "genetic",
-) -> dict[str, Any]:
-    classifier = open_classifier(model)
-    made: dict[str, Any] = {}
-    if translator is not None:
-        made["translation"] = xi.TranslationExplainer(classifier, xi.Translator.load(translator), max_queries)
-    if autoencoder is not None:
-        fitted = xi.Autoencoder.load(autoencoder)
-        made["abele"] = xi.AbeleExplainer(classifier, fitted, max_queries, neighbourhood=neighbourhood)
-    return made | {name: xi.CaptumExplainer(classifier, name, max_queries) for name in methods}

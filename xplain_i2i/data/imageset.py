@@ -3,15 +3,19 @@
 import hashlib
 import json
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, overload
 
 import numpy as np
 import pandas as pd
+import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from xplain_i2i.data.decode import decode, to_array
@@ -122,7 +126,7 @@ class ImageSet:
         return decode(self.source[int(self.positions[index])], self.names[index], at_least)
 
     def stream(self, reduce: Callable[[Tensor], Tensor], at_least: int | None = None) -> Iterator[Tensor | ImageError]:
-        """Yield `reduce` of each image in order, or the error that it gave, decoding a few at a time."""
+        """Yield `reduce` of each image in order, or the error that it gave, while the next few are being decoded."""
 
         def attempt(index: int) -> Tensor | ImageError:
             try:
@@ -133,13 +137,18 @@ class ImageSet:
         if not (isinstance(self.source, list) and isinstance(self.source[0], Path)):
             yield from map(attempt, range(len(self)))  # Only files are known to be safe to read from threads.
             return
-        with ThreadPoolExecutor(_READERS) as readers:
-            start, count = 0, _READERS
-            while start < len(self):
-                chunk = list(readers.map(attempt, range(start, min(start + count, len(self)))))
-                yield from chunk
-                largest = max((item.numel() for item in chunk if isinstance(item, Tensor)), default=1)
-                start, count = start + count, int(np.clip(2**24 // largest, _READERS, _CHUNK))
+        readers = ThreadPoolExecutor(_READERS, initializer=_one_core)
+        ahead: deque[Future[Tensor | ImageError]] = deque()
+        window, largest = _READERS, 1
+        try:
+            for index in range(len(self)):
+                ahead += [readers.submit(attempt, i) for i in range(index + len(ahead), min(index + window, len(self)))]
+                if isinstance(item := ahead.popleft().result(), Tensor):
+                    largest = max(largest, item.numel())
+                    window = min(max(2**24 // largest, _READERS), _CHUNK)
+                yield item
+        finally:
+            readers.shutdown(cancel_futures=True)
 
     def batches(
         self,
@@ -181,6 +190,17 @@ class ImageSet:
                 elif index in sample and (image := self.read(index)).equal(self.read(index)):
                     digest.update(image.numpy().tobytes())  # A Dataset that augments at random has no fixed content.
         return digest.hexdigest()[:16]
+
+
+@cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _one_core() -> None:
+    """Keep this thread from starting a team of its own, which would slow the one that runs the networks."""
+    torch.get_num_threads()  # Torch sets a thread's count on first use, and would undo the limit.
+    _openmp().limit(limits=1)
 
 
 def class_names(classes: Iterable[Any]) -> list[str]:

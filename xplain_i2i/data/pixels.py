@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from xplain_i2i.devices import batch_factor
+
 _LUMA = (0.299, 0.587, 0.114)
 
 
@@ -13,7 +15,8 @@ def size_of(images: Tensor) -> tuple[int, int]:
 
 def batch_size(image: Tensor) -> int:
     """How many such images our own networks take at once."""
-    return max(1, min(24, 2**20 // image[0].numel()))
+    factor = batch_factor(image.device)
+    return max(1, min(24 * factor, factor * 2**20 // image[0].numel()))
 
 
 def resize(images: Tensor, size: int | tuple[int, int], mode: str = "bilinear") -> Tensor:

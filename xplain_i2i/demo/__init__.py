@@ -1,1 +1,1 @@
-"""The tour on synthetic lesions."""
+"""The tour: every step from images to a page, with no model of your own."""

@@ -1,77 +1,81 @@
-"""Generate lesions, fit a black box and the explainers, and write one page."""
+"""Fit a black box and the explainers, and write one page."""
 
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from xplain_i2i import storage
 from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.abele.explainer import AbeleExplainer
-from xplain_i2i.auditing.attributes import WORDS
-from xplain_i2i.auditing.report import Audit
 from xplain_i2i.auditing.run import audit
 from xplain_i2i.classifier.wrapper import Classifier
-from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.synthetic import FEATURES, synthetic_lesions
+from xplain_i2i.data.decode import to_array
+from xplain_i2i.data.pixels import shrink
+from xplain_i2i.demo.material import Material
 from xplain_i2i.display.sheet import Section, Sheet, Tile
-from xplain_i2i.report import write_report
+from xplain_i2i.errors import XplainError, check_choice
+from xplain_i2i.report import KIND, write_report
+from xplain_i2i.training.pool import taking_turns, usual_size
+from xplain_i2i.training.presets import EDITOR_PRESETS
 from xplain_i2i.training.run import Budget
 from xplain_i2i.translation.explainer import TranslationExplainer
 from xplain_i2i.translation.translator import Translator
 
-_SIZE = 64
+_TITLE = "xplain_i2i demo"
 
 
-def run_demo(out: storage.PathLike, minutes: float) -> Path:
+def run_demo(out: storage.PathLike, given: Material, minutes: float | None = None, preset: str | None = None) -> Path:
     """Return the page's path. Repeating the call reuses the fits."""
-    Budget.of(minutes, None, minutes)
-    folder = storage.claim(out, "report")
-    storage.save(folder, "report", {})
-    train, test = synthetic_lesions(1200, _SIZE, seed=0).images, synthetic_lesions(150, _SIZE, seed=1).images
-    classifier = Classifier.fit(train, out=folder / "classifier", steps=150, preset="tiny")
-    translator = Translator.fit(train, folder / "translator", 0.65 * minutes, preset="tiny")
-    autoencoder = Autoencoder.fit(train, folder / "autoencoder", 0.35 * minutes, preset="tiny")
+    minutes, preset = Budget.of(minutes, None, given.minutes).total / 60, preset or given.preset
+    check_choice("preset", preset, EDITOR_PRESETS)
+    folder, train, test = _claim(out), given.train, given.test
+    arch, recipe = (None, "tiny") if preset == "tiny" else ("resnet18.tv_in1k", None)
+    size = usual_size(train, (32, 64, 96, 128))
+    classifier = Classifier.fit(train, arch, folder / "classifier", steps=150, preset=recipe, size=size)
+    translator = Translator.fit(train, folder / "translator", 0.6 * minutes, preset=preset)
+    autoencoder = Autoencoder.fit(train, folder / "autoencoder", 0.4 * minutes, preset=preset)
 
     accuracy = np.mean(test.labelled_by(classifier).labels == test.labels)
     introduction = Sheet(
-        "Synthetic skin lesions",
+        given.title,
         [
-            "These images are generated, so what defines each class is known. One artifact is planted: dark corners, "
-            "in 80% of melanomas and 10% of the rest. Watch for edits that add or remove them.",
+            given.about,
             f"The black box is a small network that gets {accuracy:.0%} of {len(test)} new images right.",
             str(translator.quality),
             autoencoder.quality.verdict,
-            "Six lesions are explained by translation, then three by ABELE. An audit follows.",
+            "A few images are explained by translation, then by ABELE. An audit follows.",
         ],
-        sections=[_gallery(test)],
+        sections=[_gallery(given)],
     )
-    findings = audit(test, classifier, translator, translated=45)
-    summary = [
-        "The audit was not told what was planted. Below are its findings about vignetting.",
-        *findings.sheet().summary,
-    ]
+    shown = test[taking_turns(pd.Index(test.classes).get_indexer(test.labels), np.random.default_rng(0))]
     explanations = chain(
-        TranslationExplainer(classifier, translator).explain_each(test[:6]),
-        AbeleExplainer(classifier, autoencoder).explain_each(test[:3]),
+        TranslationExplainer(classifier, translator).explain_each(shown[:6]),
+        AbeleExplainer(classifier, autoencoder).explain_each(shown[:3]),
     )
-    write_report(
-        explanations,
-        folder,
-        "xplain_i2i demo",
-        [introduction],
-        [Sheet("Audit", summary, sections=_about_vignettes(findings))],
-    )
+    findings = audit(test, classifier, translator, translated=45).sheet()
+    leading = [section for section in findings.sections if section.tiles][:3]
+    conclusion = Sheet("Audit", findings.summary, findings.warnings, leading)
+    write_report(explanations, folder, _TITLE, [introduction], [conclusion], replace=True)
     return folder / "index.html"
 
 
-def _about_vignettes(findings: Audit) -> list[Section]:
-    return [section for section in findings.sheet().sections if WORDS["vignette"] in section.title]
+def _claim(out: storage.PathLike) -> Path:
+    """Other data is refused by the fits, before the page is replaced."""
+    folder = storage.claim(out, KIND)
+    if not storage.holds(folder, KIND):
+        storage.save(folder, KIND, {"title": _TITLE})
+    with storage.opened(folder, KIND) as (content, _):
+        if content.get("title", _TITLE) != _TITLE:
+            raise XplainError(f"{folder} holds a report that is not the demo's. Use a new or empty folder.")
+    return folder
 
 
-def _gallery(images: ImageSet) -> Section:
-    tiles = [
-        Tile(name, list(images[np.flatnonzero(images.labels == name)[-2:]]), caption=FEATURES[name])
-        for name in FEATURES
-    ]
-    return Section("The classes", "Two examples of each.", tiles)
+def _gallery(given: Material) -> Section:
+    tiles = []
+    for name in given.test.classes:
+        rows = np.flatnonzero(given.test.labels == name)[-2:]
+        images = [to_array(shrink(given.test.read(row, 256), 256)) for row in rows]
+        tiles.append(Tile(name, images, caption=given.captions.get(name, "")))
+    return Section("The classes", "Examples of each.", tiles)

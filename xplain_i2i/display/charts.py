@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from xplain_i2i.display.figure import NotebookFigure
+from xplain_i2i.display.sheet import shortened
 
 _LONGEST = 28
 
@@ -23,9 +24,7 @@ def chart(columns: int = 1, rows: int = 1, width: float = 4.6, height: float = 3
 
 def plain(text: object) -> str:
     """A short label that Matplotlib neither reads as mathematics nor hides from a legend."""
-    label = " ".join(str(text).split())
-    if len(label) > _LONGEST:  # Long names often differ only at one end.
-        label = f"{label[: _LONGEST - 11]}…{label[-10:]}"
+    label = shortened(" ".join(str(text).split()), _LONGEST)
     return " " * label.startswith("_") + label.replace("$", r"\$")
 
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from xplain_i2i.display.maps import as_bytes
-from xplain_i2i.display.sheet import Sheet, Tile
+from xplain_i2i.display.sheet import Sheet, Tile, shortened
 
 # Lengths are in inches, measured from the top left.
 _TILE, _GAP, _MARGIN = 1.55, 0.14, 0.25
@@ -42,7 +42,7 @@ def draw(sheet: Sheet) -> Figure:
         y = page.text(line, _MARGIN, y, width, 9.5)
     for line in sheet.warnings:
         y = page.text(line, _MARGIN, y, width, 9.5, _MARKS["failed"])
-    for section in sheet.sections:
+    for section in (section for section in sheet.sections if not section.sliders):
         y = page.text(section.title, _MARGIN, y + 0.15, width, 11, weight="bold")
         y = page.text(section.caption, _MARGIN, y, width, 8.5, _MUTED)
         for start in range(0, len(section.tiles), columns):
@@ -60,7 +60,7 @@ class _Page:
 
     def text(self, text: str, x: float, y: float, width: float, size: float, colour: str = _INK, **style: str) -> float:
         letters = int(width * 72 / (size * (0.68 if style else 0.57)))
-        for line in textwrap.wrap(text, letters):
+        for line in (line for part in text.splitlines() for line in textwrap.wrap(part, letters)):
             y += size * 1.4 / 72
             self.texts.append((x, y - size * 0.4 / 72, line, {"size": size, "color": colour, **style}))
         return y
@@ -78,9 +78,7 @@ class _Page:
             y += height + 0.04
         for bar in tile.bars:
             self.boxes += [(x, y, _TILE, _TRACK), (x, y, _TILE * float(np.clip(bar.fraction, 0, 1)), _FILL)]
-            room = 25 - len(bar.value)
-            label = bar.label if len(bar.label) <= room else bar.label[: room - 1] + "…"
-            self.texts.append((x + 0.03, y + 0.125, label, {"size": 7.5, "color": _INK}))
+            self.texts.append((x + 0.03, y + 0.125, bar.short_label, {"size": 7.5, "color": _INK}))
             self.texts.append((x + _TILE - 0.03, y + 0.125, bar.value, {"size": 7.5, "color": _INK, "ha": "right"}))
             y += 0.2
         return self.text(tile.caption, x, y, _TILE, 8, _MARKS["failed" if tile.mark == "failed" else "plain"])
@@ -108,7 +106,9 @@ def montage(images: np.ndarray, headings: Sequence[str]) -> Figure:
     axes.imshow(as_bytes(np.vstack([np.hstack(list(row)) for row in framed])), extent=(0, columns, 0, rows))
     axes.set_axis_off()
     for column, heading in enumerate(headings):
-        axes.text(column + 0.5, rows + 0.07, heading[:18], ha="center", size=8, parse_math=False, usetex=False)
+        axes.text(
+            column + 0.5, rows + 0.07, shortened(heading, 18), ha="center", size=8, parse_math=False, usetex=False
+        )
     return figure
 
 

@@ -32,22 +32,23 @@ def _templates() -> Environment:
     return templates
 
 
-def _data_uri(image: np.ndarray) -> str:
+def _data_uri(image: np.ndarray, lossless: bool = True) -> str:
     picture = Image.fromarray(as_bytes(image))
     picture.thumbnail((_LONGEST, _LONGEST))
     buffer = io.BytesIO()
-    picture.save(buffer, "png", compress_level=3)
-    return _png_uri(buffer.getvalue())
+    kind = "png" if lossless else "jpeg"
+    picture.save(buffer, kind, compress_level=3, quality=92, subsampling=0)
+    return _uri(buffer.getvalue(), kind)
 
 
 def _chart_uri(chart: Any) -> str:
     from xplain_i2i.display.figure import png
 
-    return _png_uri(png(chart))
+    return _uri(png(chart), "png")
 
 
-def _png_uri(content: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(content).decode()
+def _uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _cell(value: object) -> str:

@@ -10,11 +10,21 @@ import pandas as pd
 Mark = Literal["plain", "focus", "failed"]
 
 
+def shortened(text: str, longest: int) -> str:
+    """Cut in the middle, since long names often differ only at one end."""
+    tail = longest * 3 // 8
+    return text if len(text) <= longest else f"{text[: longest - tail - 1]}…{text[-tail:]}"
+
+
 @dataclass(frozen=True)
 class Bar:
     label: str
     fraction: float
     value: str
+
+    @property
+    def short_label(self) -> str:
+        return shortened(self.label, max(11, 20 - len(self.value)))
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,14 @@ class Tile:
 
 
 @dataclass(frozen=True)
+class Slider:
+    """Shows one of its tiles at a time."""
+
+    frames: Sequence[Tile]
+    start: int
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     caption: str
@@ -36,6 +54,8 @@ class Section:
     charts: Sequence[Any] = ()
     """Matplotlib figures. They and the table appear in HTML only."""
     table: pd.DataFrame | None = None
+    sliders: Sequence[Slider] = ()
+    """A section that has any appears in HTML only."""
 
 
 @dataclass(frozen=True)

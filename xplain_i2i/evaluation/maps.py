@@ -10,13 +10,12 @@ from torch import Tensor, nn
 
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.pixels import blur, resize, size_of
+from xplain_i2i.devices import seeded
 from xplain_i2i.errors import XplainError
 from xplain_i2i.evaluation.curves import deletion_insertion, ranks
 from xplain_i2i.evaluation.trial import Trial
 from xplain_i2i.saliency import FILL_BLUR, log_odds
-from xplain_i2i.training.loop import seeded
 
-_CPU = torch.device("cpu")
 _PERTURBATIONS = 32
 _NEIGHBOURS = 3
 
@@ -48,7 +47,7 @@ def infidelity(trial: Trial) -> dict[str, float]:
         "n_perturb_samples": _PERTURBATIONS,
         "max_examples_per_batch": min(_PERTURBATIONS, classifier.batch_size(image)),
     }
-    with seeded(trial.seed, _CPU):
+    with seeded(trial.seed):
         return {"infidelity": float(measure(score, perturb, image[None], saliency, normalize=True, **options))}
 
 
@@ -64,7 +63,7 @@ def sensitivity(trial: Trial) -> dict[str, float]:
         found = torch.from_numpy(np.stack([_unit(saliency) for saliency in maps]))
         return (found,) if isinstance(inputs, tuple) else found
 
-    with seeded(trial.seed, _CPU):
+    with seeded(trial.seed):
         return {"sensitivity": float(sensitivity_max(explain, (trial.image[None],), n_perturb_samples=_NEIGHBOURS))}
 
 
@@ -94,7 +93,7 @@ def scrambled(classifier: Classifier) -> Classifier:
     if not isinstance(classifier.model, nn.Module):
         raise XplainError("It needs a torch module's weights, and this model has none.")
     model = copy.deepcopy(classifier.model)
-    with seeded(0, _CPU), torch.no_grad():
+    with seeded(0), torch.no_grad():
         for weights in model.parameters():
             if weights.ndim > 1 and weights.is_floating_point():
                 rows = weights.flatten(1)

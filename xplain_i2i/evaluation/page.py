@@ -65,7 +65,7 @@ def _verdict(rows: pd.DataFrame, fill: str) -> str:
 
 def _scores(summary: pd.DataFrame, methods: list[str]) -> pd.DataFrame:
     def cell(row: pd.Series) -> str:
-        digits = 0 if abs(row["mean"]) >= 20 else 3
+        digits = 0 if abs(row["mean"]) >= 20 or row["metric"] == "queries" else 3
         interval = f"\n{row['low']:.{digits}f}…{row['high']:.{digits}f}" if row["low"] < row["high"] else ""
         return f"{row['mean']:.{digits}f}{_MARKS.get(row['verdict'], '')}{interval}"
 

@@ -44,7 +44,7 @@ class Benchmark:
         """Read the rows that a benchmark has finished, whether or not it ran to its end."""
         folder = storage.as_path(path)
         with storage.opened(folder, KIND) as (content, _):
-            images, methods, groups = content["images"], list(content["methods"]), content["groups"]
+            images, methods, groups = content.get("images", []), list(content.get("methods", [])), content.get("groups")
         rows = []
         features: Any = defaultdict(list)
         sums: Any = defaultdict(dict)

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import decode
+from xplain_i2i.devices import seeded
 from xplain_i2i.explainer import Explainer
 from xplain_i2i.results import Explanation
-from xplain_i2i.training.loop import seeded
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,6 @@ class Trial:
 
     def once(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self.shared:
-            with seeded(0, torch.device("cpu")):
+            with seeded(0):
                 self.shared[key] = make()
         return self.shared[key]

@@ -159,7 +159,7 @@ class Backbone(_Reader):
         for stride in STRIDES:
             side = self.size // stride
             stages.append(resize(min(reversed(maps), key=lambda found: abs(found.shape[-1] - side)), side))
-        return Features(stages, last.mean((2, 3)), self.net.forward_head(last))
+        return Features(stages, last.mean((2, 3)), self.net.forward_head(last).float())
 
     def averaged(self, images: Tensor, views: list[int]) -> Features:
         """The features, with the logits averaged over the image and its most different harmless view."""

@@ -45,5 +45,5 @@ def _head(widths: Sequence[int], classes: int, padding: int = 1) -> nn.Module:
 def critic_loss(scores: list[Tensor], classes: Tensor, real: bool) -> Tensor:
     """For each image, the logistic loss of calling it a real, or a fake, member of its class."""
     rows = torch.arange(len(classes), device=classes.device)
-    losses = [F.softplus(score[rows, classes] * (-1 if real else 1)).mean((1, 2)) for score in scores]
+    losses = [F.softplus(score[rows, classes].float() * (-1 if real else 1)).mean((1, 2)) for score in scores]
     return torch.stack(losses).mean(0)

@@ -1,7 +1,7 @@
 """The generator. It never redraws an image: it says how to move and repaint it, at any resolution."""
 
-from collections.abc import Sequence
-from functools import lru_cache, reduce
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -151,14 +151,18 @@ def _capped(values: Tensor, most: float) -> Tensor:
 def _thin_marks(images: Tensor) -> Tensor:
     """What would lift each pixel of a dark mark, under 3% of the side wide, to the level of its surroundings."""
 
-    def spread(maps: Tensor) -> Tensor:  # Max pooling gives the same, but is slow on three channels.
+    def spread(maps: Tensor, pick: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """Pooling over a square, by doubling its width. Torch's own is slow on three channels."""
         reach = max(1, round(max(size_of(maps)) / 80))
-        maps = F.pad(maps, (reach,) * 4, value=-2)
+        maps = F.pad(maps, (reach,) * 4, mode="replicate")
         for axis in (2, 3):
-            maps = reduce(torch.maximum, maps.unfold(axis, 2 * reach + 1, 1).unbind(-1))
+            width = 1
+            while step := min(width, 2 * reach + 1 - width):
+                length, width = maps.shape[axis] - step, width + step
+                maps = pick(maps.narrow(axis, 0, length), maps.narrow(axis, step, length))
         return maps
 
-    closed = -spread(-spread(shrink(images, _MARK_SIDE)))
+    closed = spread(spread(shrink(images, _MARK_SIDE), torch.maximum), torch.minimum)
     lift = resize(closed, size_of(images)) - images
     return lift * (lift.mean(1, keepdim=True) / _GRAIN - 1).clamp(0, 1)
 
@@ -171,17 +175,18 @@ def _grid(size: tuple[int, int], device: torch.device) -> Tensor:
 
 def _warp(images: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor:
     sources = _grid(size_of(images), images.device) + _enlarge(flow, size_of(images))
-    images = images.expand(len(flow), -1, -1, -1)
+    images = images.float().expand(len(flow), -1, -1, -1)
     return F.grid_sample(images, sources.permute(0, 2, 3, 1), mode, "reflection", align_corners=False)
 
 
 def _enlarge(maps: Tensor, size: tuple[int, int]) -> Tensor:
     """Bicubic resizing as two matrix products, whose gradient is far cheaper than `interpolate`'s."""
     rows, columns = (_bicubic(old, new, maps.device) for old, new in zip(size_of(maps), size, strict=True))
-    return rows @ maps @ columns.T
+    with torch.autocast(maps.device.type, enabled=False):  # Half precision would move pixels in visible steps.
+        return rows @ maps @ columns.T
 
 
 @lru_cache(64)
 def _bicubic(old: int, new: int, device: torch.device) -> Tensor:
-    with torch.inference_mode(False):
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
         return resize(torch.eye(old)[None], (new, old), "bicubic")[0].to(device)

@@ -87,9 +87,9 @@ class AbeleExplanation(Explanation):
         if self.counter_exemplars:
             title = "Counter-exemplars: edits that change the classifier's mind"
             caption = "Each satisfies the counterfactual rule beneath it and was confirmed by the classifier."
-            notes = [f"If {' and '.join(map(repr, rule.conditions))}" for rule in self.counterfactual_rules]
+            notes = ["If " + "\nand ".join(map(repr, rule.conditions)) for rule in self.counterfactual_rules]
             sections.append(self._counterfactual_section(title, caption, self.counter_exemplars, notes))
-        return sections + [self._strip_section(name) for name in self.strips]
+        return sections + self._slider_sections() + [self._strip_section(name) for name in self.strips]
 
     def _strip_section(self, name: str) -> Section:
         bounds: list[Condition] = [condition for condition in self.rule.conditions if condition.name == name]

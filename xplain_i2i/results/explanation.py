@@ -1,6 +1,6 @@
 """What every explanation has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from xplain_i2i import storage
 from xplain_i2i.display import html, maps
-from xplain_i2i.display.sheet import Bar, Section, Sheet, Tile
+from xplain_i2i.display.sheet import Bar, Section, Sheet, Slider, Tile
 from xplain_i2i.results import codec
 
 if TYPE_CHECKING:
@@ -39,6 +39,16 @@ class Counterfactual:
         return f"Counterfactual(target={self.target!r}, flipped={self.flipped}, distance={self.distance:.4f})"
 
 
+@codec.saveable
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    """An edit toward one class at rising strengths. Its counterfactual is among them."""
+
+    images: list[np.ndarray]
+    probabilities: np.ndarray
+    """Images × classes. NaN for an image that the classifier did not see."""
+
+
 @dataclass(frozen=True)
 class Failure:
     """Stands in a batch's results for an image that could not be explained."""
@@ -62,6 +72,8 @@ class Explanation:
     """The number of images sent to the classifier."""
     warnings: list[str]
     """Plain statements of what did not work or does not agree."""
+    sweeps: dict[str, Sweep] = field(default_factory=dict)
+    """For each class that has one, what its strength slider shows."""
 
     def __init_subclass__(cls) -> None:
         codec.saveable(cls)
@@ -106,6 +118,27 @@ class Explanation:
 
     def _sections(self) -> list[Section]:
         return [Section("Saliency", self._saliency_key(), [self._input_tile()])]
+
+    def _slider_sections(self) -> list[Section]:
+        sliders = [self._slider(item) for item in self.edits() or [] if item.target in self.sweeps]
+        caption = "Drag to weaken or strengthen each edit. The heading is blue where the classifier chooses its class."
+        return [Section("Strength", caption, sliders=sliders)] if sliders else []
+
+    def _slider(self, edit: Counterfactual) -> Slider:
+        sweep, name = self.sweeps[edit.target], edit.target
+        images = [self.image, *sweep.images]
+        distances = np.array([np.abs(image - self.image).mean() for image in images])
+        frames = []
+        for image, distance, row in zip(images, distances, [self.probabilities, *sweep.probabilities], strict=True):
+            said = pd.Series(row, self.probabilities.index)
+            bars = [Bar("distance", distance / max(distances.max(), 1e-6), f"{distance:.3f}")]
+            if said.isna().any():
+                frames.append(Tile(name, [image], [*bars, Bar("probability", 0, "?")], "Not shown to the classifier"))
+            else:
+                bars.append(self._probability_bar(name, said))
+                caption = f"Classifier says {said.idxmax()}"
+                frames.append(Tile(name, [image], bars, caption, "focus" if said.idxmax() == name else "plain"))
+        return Slider(frames, int(np.abs(distances - edit.distance).argmin()))
 
     def _saliency_key(self) -> str:
         return f"Under the input, red supports {self.target} and blue opposes it."

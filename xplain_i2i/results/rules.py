@@ -97,7 +97,9 @@ class Surrogate:
             index, rules = int(self.feature[node]), []
             for above, child in zip((False, True), self.children[node], strict=True):
                 bound = Condition(self.names[index], self.directions[index], float(self.threshold[node]), above)
-                rules += below(child, path | {(index, above): bound})
+                bounds = [bound, path.get((index, above), bound)]
+                tightest = (max if above else min)(bounds, key=lambda condition: condition.threshold)
+                rules += below(child, path | {(index, above): tightest})
             return rules
 
         return below(0, {})

@@ -75,4 +75,4 @@ class TranslationExplanation(Explanation):
             found,
             ["Confirmed" if item.flipped else f"Not reached: classifier says {item.prediction}" for item in found],
         )
-        return [redrawn, smallest]
+        return [redrawn, smallest, *self._slider_sections()]

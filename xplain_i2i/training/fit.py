@@ -4,8 +4,8 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -15,14 +15,15 @@ from torch import nn
 from xplain_i2i import shards, storage
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.sources import load_images
+from xplain_i2i.devices import choose_device, seeded
 from xplain_i2i.errors import XplainError, XplainWarning, check_choice, check_count, listing
-from xplain_i2i.nets.backbone import TINY, Backbone, BackboneSpec
+from xplain_i2i.nets.backbone import Backbone, BackboneSpec
 from xplain_i2i.nets.layers import digest
-from xplain_i2i.nets.pretrained import MOBILENET
 from xplain_i2i.training.fitted import Fitted, Spec
-from xplain_i2i.training.loop import choose_device, seeded, train
+from xplain_i2i.training.loop import train
 from xplain_i2i.training.phases import BackbonePhase
 from xplain_i2i.training.pool import Pool, class_positions, usual_size
+from xplain_i2i.training.presets import Preset
 from xplain_i2i.training.probing import ProbePhase
 from xplain_i2i.training.run import Budget, Run
 
@@ -30,29 +31,6 @@ _REUSED = "fitted "
 _LENDERS = ("translator", "autoencoder")
 
 Model = TypeVar("Model", bound=Fitted)
-
-
-@dataclass(frozen=True)
-class Preset:
-    backbone: str | None
-    backbone_share: float
-    """The backbone's part of the budget, where the editor's is 1."""
-    usual_sizes: Sequence[int]
-    """The working size follows the images' own, among these."""
-    sizes: Sequence[int] = range(32, 513, 16)
-    editor_widths: Sequence[int] = ()
-    probe_sizes: Sequence[int] = ()
-    """The size of the backbone's probe follows the images' own, among these. Without any, it has no probe."""
-    options: Mapping[str, float] = field(default_factory=dict)
-    """Its own settings, with their defaults."""
-    erases: bool = False
-    most_classes: float = math.inf
-
-
-EDITOR_PRESETS = {
-    "fast": Preset(MOBILENET, 0.45, (64, 80, 96), editor_widths=(96, 64, 48, 24)),
-    "tiny": Preset(TINY, 0.2, (32, 48, 64), editor_widths=(48, 32, 24, 16)),
-}
 
 
 def fit(
@@ -71,7 +49,8 @@ def fit(
 ) -> Model:
     run = Run(out, budget)
     check_choice("preset", preset, presets)
-    recipe, chosen = presets[preset], choose_device(device)
+    chosen = choose_device(device)
+    recipe = presets[preset].on(chosen)
     seed = check_count("seed", seed, 0)
     if size is not None and (size := check_count("size", size)) not in recipe.sizes:
         raise XplainError(f"size={size} does not suit preset={preset!r}. Choose one of {listing(recipe.sizes, 40)}.")
@@ -96,19 +75,20 @@ def fit(
                 name: usual if run.settings[name] is None else run.settings[name]
                 for name, usual in recipe.options.items()
             }
-            pool = Pool.of(data, size, chosen)
+            pool = Pool(data, size, chosen, run)
             erases = run.settings.get("erases", recipe.erases and not run.started)
             spec = Spec(
                 preset, data.classes, size, pool.channels, pool.views, network.spec if network else None, own, erases
             )
-            run.record(size=size, backbone=source, backbone_spec=asdict(spec)["backbone"], erases=erases, **own)
+            settled = {"backbone_spec": asdict(spec)["backbone"], "erases": erases, "first_images": pool.first_images}
+            run.record(size=size, backbone=source, **settled, **own)
             model = kind(spec, network).to(chosen)
             phases = list(model.phases(pool))
             if network and not str(source).startswith(_REUSED):
                 probing = [ProbePhase(network, network.probe, pool)] if network.probe else []
                 phases = [BackbonePhase(network, pool, recipe.backbone_share), *probing, *phases]
             networks = nn.ModuleDict({"model": model.networks} | {p.name: p.scaffold for p in phases if p.scaffold})
-            train(run, networks, phases, chosen, progress, lambda: model.samples(pool))
+            train(run, networks, phases, chosen, progress, pool, model)
             model.networks.eval()
             with torch.no_grad():
                 model.quality = shards.gather(lambda: model.to(chosen).assess(pool))[0]
@@ -150,7 +130,7 @@ def _donor(backbone: Any, recipe: Preset, data: ImageSet, size: int | None) -> B
             f"To lend its backbone, a model must have one, with this fit's size and classes ({listing(data.classes)}). "
             f"This {spec.preset!r} model has {spec.size} px and {listing(spec.classes)}. Leave backbone= out."
         )
-    with seeded(0, torch.device("cpu")):
+    with seeded(0):
         donor = Backbone(spec.backbone, len(spec.classes), spec.size)
         donor.load_state_dict(storage.under("backbone.", weights))
     return donor

@@ -11,9 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from xplain_i2i import storage
+from xplain_i2i.devices import choose_device, seeded
+from xplain_i2i.errors import XplainError
 from xplain_i2i.nets.backbone import Backbone, BackboneSpec
-from xplain_i2i.nets.layers import channels_last
-from xplain_i2i.training.loop import Phase, choose_device, seeded
+from xplain_i2i.nets.layers import channels_last, digest
+from xplain_i2i.training.loop import Phase
 from xplain_i2i.training.pool import Pool
 
 
@@ -94,6 +96,10 @@ class Fitted(ABC):
     @abstractmethod
     def assess(self, pool: Pool) -> Quality: ...
 
+    def assessing_seconds(self, pool: Pool) -> float:
+        """About how long `assess` will take, if that can be more than a few seconds."""
+        return 0.0
+
     @property
     def classes(self) -> list[str]:
         return list(self.spec.classes)
@@ -119,6 +125,8 @@ class Fitted(ABC):
     def save(self, path: storage.PathLike) -> Path:
         """Write the model alone, without its training state, to a new or empty folder."""
         folder = storage.claim(path, self.KIND)
+        if storage.holds(folder, self.KIND) and digest(self.load(folder, "cpu").networks) != digest(self.networks):
+            raise XplainError(f"{folder} holds another {self.KIND}. Use a new or empty folder.")
         self.write(folder)
         return folder
 
@@ -129,7 +137,7 @@ class Fitted(ABC):
     @classmethod
     def load(cls, path: storage.PathLike, device: str | None = None) -> Self:
         """Open a finished run or a saved model. This needs no network."""
-        with storage.opened(path, cls.KIND) as (content, tensors), seeded(0, torch.device("cpu")):
+        with storage.opened(path, cls.KIND) as (content, tensors), seeded(0):
             model = cls(Spec.of(content["spec"]))
             model.networks.load_state_dict(tensors)
             model.quality = cls.QUALITY(**content["quality"])

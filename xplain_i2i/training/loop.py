@@ -1,9 +1,9 @@
 """The training loop. A fit is a list of phases that share one budget."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -13,14 +13,22 @@ from tqdm.auto import tqdm
 
 from xplain_i2i import shards, storage
 from xplain_i2i.data.decode import to_array
+from xplain_i2i.devices import reseed, training_precision
 from xplain_i2i.errors import XplainError
+from xplain_i2i.training.pool import Pool
 from xplain_i2i.training.run import Run, now
 
 CHECKPOINT_SECONDS = 30.0
 _LOG_STEPS = 10
 _EMA_DECAY = 0.98
+_READING_SHARE = 0.25
 
-Samples = Callable[[], tuple[Tensor, list[str]]]
+
+class Subject(Protocol):
+    """The model that is being fitted."""
+
+    def samples(self, pool: Pool) -> tuple[Tensor, list[str]]: ...
+    def assessing_seconds(self, pool: Pool) -> float: ...
 
 
 class Phase(ABC):
@@ -33,6 +41,8 @@ class Phase(ABC):
     """Networks that are needed only for training."""
     averaged: Sequence[tuple[nn.Module, nn.Module]] = ()
     """Pairs of a trained network and its moving average."""
+    mixed = False
+    """Whether it may run in mixed precision."""
     steps: int = 0
     """How many it has taken, in this call and earlier ones. The loop keeps the count."""
 
@@ -63,39 +73,20 @@ class Phase(ABC):
         return min(1.0, 0.05 + fraction / 0.02, 0.03 + (1 - fraction) / 0.4)
 
 
-def choose_device(device: str | torch.device | None) -> torch.device:
-    try:
-        chosen = torch.device(device or shards.usual_device())
-        return torch.empty(0, device=chosen).device
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise XplainError(f"device={device!r} cannot be used ({error!s:.200}). Pass 'cpu', or leave it out.") from error
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Make a fit independent of its caller's random state and gradient mode, and leave both as they were."""
-    gpus = range(torch.cuda.device_count()) if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
-        _seed(seed, device)
-        yield
-
-
-def _seed(seed: int, device: torch.device) -> None:
-    (torch.default_generator.manual_seed if device.type == "cpu" else torch.manual_seed)(seed)
-
-
 def train(
     run: Run,
     networks: nn.Module,
     phases: Sequence[Phase],
     device: torch.device,
     progress: bool,
-    samples: Samples | None = None,
+    pool: Pool | None = None,
+    subject: Subject | None = None,
 ) -> None:
     """Spend the run's budget, starting from its checkpoint. `networks` holds every weight of every phase."""
     from lightning_fabric import Fabric
 
-    fabric = Fabric(accelerator=device.type, devices=[device.index or 0] if device.type == "cuda" else 1)
+    devices = [device.index or 0] if device.type == "cuda" else 1
+    fabric = Fabric(accelerator=device.type, devices=devices, precision=training_precision(device))
     fabric.to_device(networks)
     total = run.budget.total
     in_steps = run.budget.unit == "steps"
@@ -107,21 +98,28 @@ def train(
         mininterval=1,
         disable=not progress or shards.rank() > 0,
     ) as bar:
-        _Loop(run, networks, phases, fabric, bar, samples).spend()
+        _Loop(run, networks, phases, fabric, bar, pool, subject).spend()
         bar.update(total - bar.n)
 
 
 class _Loop:
     def __init__(
-        self, run: Run, networks: nn.Module, phases: Sequence[Phase], fabric: Any, bar: tqdm, samples: Samples | None
+        self,
+        run: Run,
+        networks: nn.Module,
+        phases: Sequence[Phase],
+        fabric: Any,
+        bar: tqdm,
+        pool: Pool | None,
+        subject: Subject | None,
     ) -> None:
-        self.samples = samples
+        self.pool, self.subject = pool, subject
         self.run, self.networks, self.phases, self.fabric, self.bar = run, networks, phases, fabric, bar
         self.optimizers = {phase.name: phase.optimizers() for phase in phases}
         self._restore(run.restore())
         for phase in phases:
             run.progress.spent.setdefault(phase.name, {"seconds": 0.0, "steps": 0})
-        self.drawn_at = now()
+        self.drawn_at = self.next_read = now()
         self.next_checkpoint = self.drawn_at + CHECKPOINT_SECONDS
 
     def spend(self) -> None:
@@ -139,7 +137,10 @@ class _Loop:
         """This phase's share of what the earlier ones and set-up have left, less time for the closing checks."""
         unit, total = self.run.budget.unit, self.run.budget.total
         ahead = self.phases[index:]
-        closing = 0 if unit == "steps" else min(0.2 * total, 6 + 0.012 * total, 20)
+        closing = 0.0 if unit == "steps" else min(0.2 * total, 6 + 0.012 * total, 20)
+        if closing and len(ahead) == 1 and self.pool and self.subject:
+            with self._evaluating():
+                closing = max(closing, min(0.3 * total, 4 + 1.2 * self.subject.assessing_seconds(self.pool)))
         left = total - closing - self._used() + sum(self.run.progress.spent[phase.name][unit] for phase in ahead)
         return left * ahead[0].share / sum(phase.share for phase in ahead)
 
@@ -159,13 +160,16 @@ class _Loop:
             if phase.done():
                 break
             step_seed = np.random.SeedSequence([self.run.settings["seed"], index, phase.steps, shards.rank()])
-            _seed(int(step_seed.generate_state(1)[0]), self.fabric.device)
+            reseed(int(step_seed.generate_state(1)[0]), self.fabric.device)
             recent.append(self._step(phase, fraction))
             spent["steps"] = phase.steps = phase.steps + 1
             spent["seconds"] = now() - started
             self.bar.update(min(self._used(), self.run.budget.total) - self.bar.n)
             if len(recent) >= max(_LOG_STEPS, phase.steps // 50):
                 self._log(phase, recent)
+            if self.pool and self.pool.waiting and (before := now()) >= self.next_read:
+                self.pool.read_more()
+                self.next_read = before + (now() - before) / _READING_SHARE
             if now() >= self.next_checkpoint:
                 self._checkpoint()
             if now() - self.drawn_at >= 4 * CHECKPOINT_SECONDS:
@@ -174,7 +178,7 @@ class _Loop:
         phase.leave()
 
     def _step(self, phase: Phase, fraction: float) -> dict[str, float]:
-        with self.fabric.autocast():
+        with self.fabric.autocast() if phase.mixed else nullcontext():
             losses = phase.losses(fraction)
         measured = torch.tensor([loss.item() for loss in losses.values()])
         shards.average([measured])
@@ -224,15 +228,21 @@ class _Loop:
     def _write_pictures(self, phase: Phase) -> None:
         from xplain_i2i.display import figure
 
-        if self.samples is not None and phase is self.phases[-1]:  # Before that, the model cannot draw.
-            modes = {module: module.training for module in self.networks.modules()}
-            self.networks.eval()
-            grid, headings = self.samples()
-            for module, mode in modes.items():
-                module.training = mode
+        if self.pool and self.subject and phase is self.phases[-1]:  # Before that, the model cannot draw.
+            with self._evaluating():
+                grid, headings = self.subject.samples(self.pool)
             storage.write(self.run.folder / "samples.png", figure.png(figure.montage(to_array(grid), headings)))
         if self.run.progress.history:
             storage.write(self.run.folder / "curves.png", figure.png(figure.curves(self.run.progress.history)))
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        modes = {module: module.training for module in self.networks.modules()}
+        self.networks.eval()
+        with torch.no_grad():
+            yield
+        for module, mode in modes.items():
+            module.training = mode
 
     def _named_optimizers(self) -> Iterator[tuple[str, Optimizer]]:
         """Each once, though phases may share one."""

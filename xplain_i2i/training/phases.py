@@ -21,13 +21,15 @@ from xplain_i2i.training.pool import Pool
 
 class BackbonePhase(Phase):
     name = "backbone"
+    mixed = True
     BATCH = 32
 
     def __init__(self, backbone: Backbone, pool: Pool, share: float) -> None:
         self.backbone, self.pool, self.share = backbone, pool, share
 
     def most_steps(self, extensions: int) -> float:
-        return max(300, 20 * len(self.pool.training) / self.BATCH)  # More passes only memorise the images.
+        images = len(self.pool.training) + self.pool.waiting
+        return max(300, 20 * images / self.BATCH)  # More passes only memorise the images.
 
     def optimizers(self) -> dict[str, Optimizer]:
         rate = 5e-3 if self.backbone.spec.architecture == TINY else 2e-3
@@ -59,7 +61,7 @@ class EditorPhase(Phase):
     """A subclass says which edits to try, and how to tell whether they reached their goal."""
 
     name = "editor"
-    BATCH = 8
+    mixed = True
     change_weight = 1.5
 
     def __init__(self, backbone: Backbone, editor: Editor, pool: Pool, share: float) -> None:
@@ -87,7 +89,7 @@ class EditorPhase(Phase):
         self.frozen = self.backbone.frozen()
 
     def losses(self, fraction: float) -> dict[str, Tensor]:
-        images, labels = self.pool.batch(self.BATCH)
+        images, labels = self.pool.batch(8 if self.pool.device.type == "cpu" else 32)
         features = self.frozen(images)
         attempt = self.attempt(images, labels, features)
         shown = jitter(attempt.edited, self.pool.views)  # An edit must survive this, so it cannot be mere noise.

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,75 +12,92 @@ from torch import Tensor
 
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import batch_size, resize, with_channels
-from xplain_i2i.errors import ImageError, XplainError, XplainWarning, listing
+from xplain_i2i.errors import XplainError, XplainWarning, listing
 from xplain_i2i.nets.views import FLIP, MIRROR, TRANSPOSE, jitter, view
+from xplain_i2i.training.run import Run, now
+from xplain_i2i.training.store import Store
 
 MOST_BYTES = 600_000_000
-_VALIDATION_SHARE = 0.1
 _MOST_VALIDATION = 400
 _ORIENTED = 0.7
+_FIRST_SECONDS = (10, 30)
 
 
-@dataclass(frozen=True)
 class Pool:
-    data: ImageSet
-    pixels: Tensor
-    """uint8, n × channels × size × size. Grey data has one channel however it was stored."""
-    labels: Tensor
+    """A first part of the images is read at once, and supplies the validation part. `read_more` adds to training."""
+
     training: Tensor
     validation: Tensor
     """Positions, with the classes taking turns, so that any first part is as balanced as it can be."""
-    weights: Tensor
-    """For each of `training`, so that every class is drawn equally often."""
     views: list[int]
     """The mirrorings and turns that leave every class looking like itself."""
-    unreadable: list[str]
-    device: torch.device
 
-    @classmethod
-    def of(cls, data: ImageSet, size: int, device: torch.device) -> "Pool":
+    def __init__(self, data: ImageSet, size: int, device: torch.device, run: Run | None = None) -> None:
         rng = np.random.default_rng(0)  # Not the fit's seed: a reused backbone must not have seen the validation part.
-        data = data[np.sort(taking_turns(class_positions(data), rng)[: MOST_BYTES // (3 * size * size)])]
-        pixels, errors = _read(data, size)
-        if errors:
-            data = data[[index for index in range(len(data)) if index not in errors]]
-            message = f"Unreadable images are left out of the fit: {' '.join(list(errors.values())[:5])}"
-            if not len(data):
-                raise XplainError(message)
-            warnings.warn(message, XplainWarning, 2)
-        labels = class_positions(data)
-        held = hold_out(labels, data.groups, rng)
-        training, validation = torch.from_numpy(np.flatnonzero(~held)), np.flatnonzero(held)
-        targets = torch.from_numpy(labels)
-        return cls(
-            data,
-            pixels,
-            targets,
-            training,
-            torch.from_numpy(validation[taking_turns(labels[validation], rng)]),
-            1 / targets[training].bincount()[targets[training]],
-            harmless_views(pixels, targets, training[taking_turns(labels[~held], rng)[:1200]]),
-            list(errors.values()),
-            device,
-        )
+        order = taking_turns(class_positions(data), rng)[: _room(device) // (3 * size * size)]
+        self.data, self.size, self.device = data[order], size, device
+        self.labels = torch.from_numpy(class_positions(self.data))
+        self._store = Store(self.data, size, device)
+        count = (run and run.settings.get("first_images")) or MOST_BYTES // (3 * size * size)
+        read = self._read(count, _hurry(run, len(data.classes)))
+        if not len(read):
+            raise XplainError(f"No image can be read. {' '.join(self.unreadable[:5])}")
+        self.first_images, self.channels = self._store.tried, 1 if self._store.grey else 3
+
+        read = read[order[read].argsort()]
+        first = self.data[read]
+        labels = class_positions(first)
+        held = hold_out(labels, first.groups, rng)
+        self._held_groups = set() if first.groups is None else set(first.groups[held])
+        self._train_on(torch.from_numpy(read[~held]))
+        self.validation = torch.from_numpy(read[held][taking_turns(labels[held], rng)])
+        sample = self.training[taking_turns(labels[~held], rng)[:1200]]
+        small = torch.cat([resize(with_channels(self.take(part)[0], 1), 32).cpu() for part in sample.split(128)])
+        self.views = harmless_views(small, self.labels[sample])
+        while self.waiting and not (run and run.budget.unit == "seconds"):
+            self.read_more()
 
     @property
     def classes(self) -> list[str]:
         return self.data.classes
 
     @property
-    def channels(self) -> int:
-        return self.pixels.shape[1]
+    def unreadable(self) -> list[str]:
+        return list(self._store.errors)
+
+    @property
+    def waiting(self) -> int:
+        """How many images have room here, but have not been read."""
+        return len(self.data) - self._store.tried
+
+    def read_more(self) -> None:
+        read = self._read(max(16, self.first_images // 32), lambda tried: False)
+        if self.data.groups is not None:
+            read = read[[group not in self._held_groups for group in self.data.groups[read]]]
+        self._train_on(torch.cat([self.training, torch.from_numpy(read)]))
+
+    def _read(self, count: int, enough: Callable[[int], bool]) -> np.ndarray:
+        known = len(self._store.errors)
+        read = self._store.read(count, enough)
+        if errors := self._store.errors[known:]:
+            warnings.warn(f"Unreadable images are left out of the fit: {' '.join(errors[:5])}", XplainWarning, 2)
+        return np.array(read, np.int64)
+
+    def _train_on(self, positions: Tensor) -> None:
+        self.training = positions
+        self.weights = 1 / self.labels[positions].bincount()[self.labels[positions]]  # Every class is drawn as often.
 
     def take(self, positions: Tensor) -> tuple[Tensor, Tensor]:
-        return self.pixels[positions].to(self.device) / 255, self.labels[positions].to(self.device)
+        images = with_channels(self._store.pixels[positions] / 255, self.channels)
+        return images, self.labels[positions].to(self.device)
 
     def originals(self, positions: Tensor, size: int) -> Tensor:
         """The images read again, at another size than the pool's."""
-        pixels, errors = _read(self.data[positions.numpy()], size)
-        if errors:
-            raise XplainError(f"An image changed during the fit. {next(iter(errors.values()))}")
-        return pixels.to(self.device) / 255
+        store = Store(self.data[positions.numpy()], size, self.device)
+        store.read(len(positions))
+        if store.errors:
+            raise XplainError(f"An image changed during the fit. {store.errors[0]}")
+        return with_channels(store.pixels / 255, self.channels)
 
     def draw(self, count: int, label: int | None = None) -> Tensor:
         """Positions in the training part: of one class, or class-balanced."""
@@ -97,8 +113,24 @@ class Pool:
         """Measure a fixed class-balanced sample, in which the images of a rare class repeat. Add their labels."""
         drawn = self.training[torch.multinomial(self.weights, count, True, generator=torch.Generator().manual_seed(0))]
         distinct, repeats = drawn.unique(return_inverse=True)
-        measured = torch.cat([measure(self.take(part)[0]) for part in distinct.split(batch_size(self.pixels[0]))])
+        measured = torch.cat(
+            [measure(self.take(part)[0]) for part in distinct.split(batch_size(self._store.pixels[0]))]
+        )
         return measured[repeats], self.labels[drawn].to(self.device)
+
+
+def _room(device: torch.device) -> int:
+    if device.type != "cuda":
+        return MOST_BYTES
+    return max(MOST_BYTES, min(torch.cuda.get_device_properties(device).total_memory // 8, 16 * MOST_BYTES))
+
+
+def _hurry(run: Run | None, classes: int) -> Callable[[int], bool]:
+    """When a new run with a budget of time should stop reading and start to train."""
+    if run is None or run.started or run.budget.unit != "seconds":
+        return lambda tried: False
+    deadline = now() + float(np.clip(0.1 * run.budget.total, *_FIRST_SECONDS))
+    return lambda tried: tried >= max(64, 10 * classes) and tried % 16 == 0 and now() > deadline
 
 
 def usual_size(data: ImageSet, sizes: Sequence[int]) -> int:
@@ -123,10 +155,10 @@ def class_positions(data: ImageSet) -> np.ndarray:
     return pd.Index(data.classes).get_indexer(data.labels).astype(np.int64)
 
 
-def hold_out(labels: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-    """Mark about a tenth of each class for validation, in whole groups, and never more than half of a class."""
+def hold_out(labels: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator, share: float = 0.1) -> np.ndarray:
+    """Mark about this share of each class, in whole groups, and never more than half of a class."""
     totals = np.bincount(labels)
-    wanted = np.clip(totals * _VALIDATION_SHARE, 1, max(10, _MOST_VALIDATION // len(totals)))
+    wanted = np.clip(totals * share, 1, max(10, _MOST_VALIDATION // len(totals)))
     members = list(pd.Series(labels).groupby(np.arange(len(labels)) if groups is None else groups).indices.values())
     taken, held = np.zeros_like(totals), np.zeros(len(labels), bool)
     for choice in rng.permutation(len(members)):
@@ -139,14 +171,12 @@ def hold_out(labels: np.ndarray, groups: np.ndarray | None, rng: np.random.Gener
     return held
 
 
-def harmless_views(pixels: Tensor, labels: Tensor, sample: Tensor) -> list[int]:
+def harmless_views(small: Tensor, labels: Tensor) -> list[int]:
     """Leave out mirrorings that the data shows to matter, as they do for digits, chest X-rays or a left kidney.
 
     For each class, half of the sample gives the mean difference between an image and its mirror. The mirroring
     matters if that tells which is which in the other half.
     """
-    small = torch.cat([resize(with_channels(pixels[part] / 255, 1), 32) for part in sample.split(128)])
-    labels = labels[sample]
 
     def describe(images: Tensor) -> Tensor:
         maps = [resize(part, 8).flatten(1) for part in (images, images.diff(dim=2).abs(), images.diff(dim=3).abs())]
@@ -173,20 +203,3 @@ def taking_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     order = rng.permutation(len(labels))
     turn = pd.Series(labels[order]).groupby(labels[order]).cumcount().to_numpy()
     return order[np.lexsort((labels[order], turn))]
-
-
-def _read(data: ImageSet, size: int) -> tuple[Tensor, dict[int, str]]:
-    def reduce(image: Tensor) -> Tensor:
-        return (resize(image, size) * 255).round().byte()
-
-    pixels = torch.empty(len(data), 3, size, size, dtype=torch.uint8)
-    errors: dict[int, str] = {}
-    grey = True
-    for index, image in enumerate(data.stream(reduce, at_least=2 * size)):
-        if isinstance(image, ImageError):
-            errors[index] = str(image)
-        else:
-            pixels[index - len(errors)] = image
-            grey = grey and bool((image == image[:1]).all())
-    pixels = pixels[: len(data) - len(errors)]
-    return pixels[:, :1].clone() if grey else pixels, errors

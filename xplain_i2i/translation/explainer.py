@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from xplain_i2i import saliency
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
-from xplain_i2i.errors import XplainError, check_count
+from xplain_i2i.errors import XplainError, check_count, either
 from xplain_i2i.explainer import Case, Explainer, match_classes
+from xplain_i2i.lockstep import batched
 from xplain_i2i.nets.layers import digest
 from xplain_i2i.results import Counterfactual, TranslationExplanation
 from xplain_i2i.translation.search import search
@@ -25,6 +27,8 @@ class TranslationExplainer(Explainer[TranslationExplanation]):
     are searched for, and what is left refines the saliency map.
     """
 
+    interleaves = True
+
     def __init__(self, classifier: Classifier, translator: Translator, max_queries: int | None = None) -> None:
         if not isinstance(translator, Translator):
             raise XplainError(f"Expected a Translator, not a {type(translator).__name__}. Use Translator.fit or .load.")
@@ -34,18 +38,23 @@ class TranslationExplainer(Explainer[TranslationExplanation]):
         budget = 100 + 10 * count if max_queries is None else check_count("max_queries", max_queries, count + 1)
         super().__init__(classifier, budget)
 
+    @property
+    def _image_device(self) -> torch.device:
+        return self.translator.device
+
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"translator": digest(self.translator.networks)}
 
     def _explain(self, case: Case) -> TranslationExplanation:
-        translations = self.translator.translations(case.image[None])[0, self._order].cpu()
+        translations = batched(self.translator.translations, case.image[None])[0, self._order]
         translations = with_channels(translations, len(case.image)).clamp(0, 1)
         said = case.query(translations)
-        distances = case.series(distance(translations, case.image).numpy())
-        counterfactuals = search(case, self.translator, self._order, translations, said)
+        distances = case.series(distance(translations, case.image).cpu().numpy())
+        counterfactuals, sweeps = search(case, self.translator, self._order, translations, said)
         refined = saliency.refine(case, _first_map(case, translations))
         return TranslationExplanation(
             **case.fields(refined, self._warnings(case, distances, counterfactuals)),
+            sweeps=sweeps,
             translations=dict(zip(case.classes, to_array(translations), strict=True)),
             distances=distances,
             translation_probabilities=pd.DataFrame(said, case.classes, case.classes),
@@ -61,7 +70,7 @@ class TranslationExplainer(Explainer[TranslationExplanation]):
                 f"less change to look like {nearest} ({distances[nearest]:.3f}, against {distances[prediction]:.3f})."
             )
         if missed := [name for name, found in counterfactuals.items() if not found.flipped]:
-            lines.append(f"No edit that was tried makes the classifier choose {' or '.join(missed)}.")
+            lines.append(f"No edit that was tried makes the classifier choose {either(missed)}.")
         return lines
 
 

@@ -11,10 +11,10 @@ from xplain_i2i.data.pixels import resize, with_channels
 from xplain_i2i.nets.backbone import Features
 from xplain_i2i.nets.editor import Edit, Editor
 from xplain_i2i.nets.paper import CycleGenerators, StarGenerator
-from xplain_i2i.training.fit import EDITOR_PRESETS
 from xplain_i2i.training.fitted import Fitted
 from xplain_i2i.training.loop import Phase
 from xplain_i2i.training.pool import Pool
+from xplain_i2i.training.presets import EDITOR_PRESETS
 from xplain_i2i.translation.paper import CyclePhase, StarPhase
 from xplain_i2i.translation.phase import TranslationPhase, UngatedPhase, steering
 
@@ -36,7 +36,8 @@ class Method(ABC):
     def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
         """One pass toward each target. `rivals` are what to leave where an image seems to have its target already."""
 
-    def drawer(self, images: Tensor) -> Drawer:
+    def drawer(self, images: Tensor, read: Features | None) -> Drawer:
+        """`read` is what the backbone makes of the images, if that is known already."""
         small = resize(images, self.model.size)
         return lambda rows, targets: self.edit(small[rows], targets).apply(images[rows], images.new_ones(len(rows)))
 
@@ -55,9 +56,9 @@ class Gated(Method):
     def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
         return self._steered(images, targets, self.model.backbone(images), rivals)
 
-    def drawer(self, images: Tensor) -> Drawer:
+    def drawer(self, images: Tensor, read: Features | None) -> Drawer:
         backbone, small = self.model.backbone, resize(images, self.model.size)
-        features = backbone.read(images, self.model.spec.views)
+        features = read or backbone.read(images, self.model.spec.views)
 
         def draw(rows: Tensor, targets: Tensor) -> Tensor:
             need = _need(features.logits[rows], targets)

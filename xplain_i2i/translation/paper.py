@@ -51,7 +51,7 @@ class _CycleCritics(nn.Module):
     def __init__(self, pool: Pool, width: int) -> None:
         super().__init__()
         self.of = channels_last(nn.ModuleList(PatchCritic(pool.channels, width) for _ in range(2)))
-        self.register_buffer("history", torch.zeros(_HISTORY, 2, *pool.pixels.shape[1:]))
+        self.register_buffer("history", torch.zeros(_HISTORY, 2, pool.channels, pool.size, pool.size))
 
     def error(self, pair: Tensor, wanted: float) -> Tensor:
         """The least-squares loss on one image of each class."""
@@ -91,7 +91,7 @@ class StarPhase(_PaperPhase):
 
     def __init__(self, generator: nn.Module, pool: Pool, options: Mapping[str, float]) -> None:
         super().__init__(generator, pool, options)
-        critic = StarCritic(pool.channels, len(pool.classes), int(options["width"]), pool.pixels.shape[-1])
+        critic = StarCritic(pool.channels, len(pool.classes), int(options["width"]), pool.size)
         self.scaffold = channels_last(critic)
 
     def losses(self, fraction: float) -> dict[str, Tensor]:

@@ -116,13 +116,14 @@ def plot_confusion(labels: Any, predictions: Any, title: str = "") -> Figure:
     """Counts, shaded by their share of the true class, with each class's sensitivity and specificity."""
     counts, scores = _confusion(labels, predictions), class_scores(labels, predictions)
     names, count = [plain(name) for name in counts.index], len(counts)
-    side = 1.6 + 0.42 * count + 0.06 * max(map(len, names))
+    side = 1.6 + (0.42 if count <= 10 else 0.33) * count + 0.06 * max(map(len, names))
     figure, (panel,) = chart(width=side + 1.5, height=side)
     shares = counts.to_numpy() / counts.sum(axis=1).to_numpy().clip(1)[:, None]
     panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     centred = {"ha": "center", "va": "center", "size": 8}
     for (row, column), share in np.ndenumerate(shares):
-        panel.text(column, row, counts.iat[row, column], color="white" if share > 0.55 else "black", **centred)
+        ink = "white" if share > 0.55 else "black" if share else "silver"
+        panel.text(column, row, counts.iat[row, column], color=ink, **centred)
     for column, measure in enumerate(("sensitivity", "specificity"), count):
         for row, value in enumerate(scores[measure]):
             panel.text(column, row, "–" if np.isnan(value) else f"{value:.0%}", **centred)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.data.pixels import distance, resize
-from xplain_i2i.nets.backbone import Backbone
+from xplain_i2i.nets.backbone import Backbone, Features
 from xplain_i2i.nets.views import jitter
 from xplain_i2i.training.fitted import Quality
 from xplain_i2i.training.pool import Pool
@@ -44,19 +44,26 @@ class TranslatorQuality(Quality):
         )
 
 
-def assess(backbone: Backbone | None, translations: Callable[[Tensor], Tensor], pool: Pool) -> TranslatorQuality:
+def assessed(pool: Pool, edits: bool) -> Tensor:
+    """The images to assess on. The paper's generators cost ten times what the editor does, so they get fewer."""
     count = len(pool.classes)
-    # The paper's generators cost ten times what the editor does.
-    positions = pool.validation[: max(2 * count, (_MOST_TRANSLATIONS if backbone else _MOST_REDRAWN) // count)]
+    return pool.validation[: max(2 * count, (_MOST_TRANSLATIONS if edits else _MOST_REDRAWN) // max(count, 4))]
+
+
+def assess(
+    backbone: Backbone | None, translations: Callable[[Tensor, Features | None], Tensor], pool: Pool, positions: Tensor
+) -> TranslatorQuality:
+    count = len(pool.classes)
     measured, judged, guessed = [], [], []
     for part in positions.split(max(1, 24 // count)):
         images = pool.originals(part, backbone.probe.size) if backbone and backbone.probe else pool.take(part)[0]
-        translated = translations(images)
+        read = backbone.read(images, pool.views) if backbone else None
+        translated = translations(images, read)
         measured.append(distance(translated, images[:, None]))
-        if backbone:
+        if backbone and read:
             shown = jitter(resize(translated.flatten(0, 1), backbone.size), pool.views)
             judged.append(backbone(shown).logits.argmax(1).view(-1, count))
-            guessed.append(backbone.read(images, pool.views).logits.argmax(1))
+            guessed.append(read.logits.argmax(1))
     distances, labels, classes = torch.cat(measured).cpu().numpy(), pool.labels[positions].numpy(), np.arange(count)
 
     accuracy = balanced_accuracy(labels, distances.argmin(1))

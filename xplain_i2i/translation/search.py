@@ -6,14 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
 from xplain_i2i.explainer import CLEAR_MARGIN, Case, margins
+from xplain_i2i.lockstep import batched
 from xplain_i2i.nets.editor import Edit
-from xplain_i2i.results import Counterfactual
+from xplain_i2i.results import Counterfactual, Sweep
 from xplain_i2i.translation.translator import Translator
 
 _PASSES = 6
 _HALVINGS = 4
+_LEAST_STEP = 0.04
+
+_Judged = tuple[Tensor, np.ndarray]
 
 
 @dataclass
@@ -29,9 +34,12 @@ class _Path:
     """A strength of the current pass that flips. `low` is one that does not."""
     lead: float = -np.inf
     """The target's margin in `following`, the best image that the current pass has made at full strength."""
-    following: tuple[Tensor, int] = field(init=False)
+    following: _Judged = field(init=False)
     rank: tuple[bool, float] = (False, -np.inf)
-    best: tuple[Tensor, np.ndarray] = field(init=False)
+    best: _Judged = field(init=False)
+    passed: list[_Judged] = field(default_factory=list)
+    """The plain translation, and the end of each earlier pass."""
+    tried: list[tuple[Edit, _Judged]] = field(default_factory=list)
 
     def offer(self, image: Tensor, probabilities: np.ndarray, original: Tensor) -> bool:
         """Keep the nearest image that flips or, failing that, the one that comes closest to flipping."""
@@ -42,14 +50,26 @@ class _Path:
             self.rank, self.best = rank, (image, probabilities)
         return flips
 
+    def sweep(self, original: Tensor) -> Sweep:
+        """The judged images along the path, by their distance, without those that hardly differ from another."""
+        judged = [self.best, *self.passed, *(item for edit, item in self.tried if edit is self.edit)]
+        far = distance(torch.stack([image for image, _ in judged]), original).tolist()
+        kept = [0]
+        for index in range(1, len(judged)):
+            if all(abs(far[index] - far[other]) > _LEAST_STEP * max(far) for other in kept):
+                kept.append(index)
+        images, said = zip(*(judged[index] for index in sorted(kept, key=far.__getitem__)), strict=True)
+        return Sweep([to_array(image) for image in images], np.stack(said))
+
 
 def search(
     case: Case, translator: Translator, order: list[int], translations: Tensor, said: np.ndarray
-) -> dict[str, Counterfactual]:
+) -> tuple[dict[str, Counterfactual], dict[str, Sweep]]:
     """`order` maps the classifier's classes to the translator's. `said` is its verdict on each translation."""
     paths = [_Path(target, case.image, case.prediction) for target in case.toward]
     for path in paths:
-        path.offer(translations[path.target], said[path.target], case.image)
+        path.passed.append((translations[path.target], said[path.target]))
+        path.offer(*path.passed[0], case.image)
 
     for _ in range(_PASSES):
         if not (seeking := [path for path in paths if path.high is None][: case.query.left]):
@@ -61,18 +81,22 @@ def search(
         _try(case, [(path, part, 1.0) for path in seeking if path.high is None for part in path.edit.parts()])
         for path in seeking:
             if path.high is None and path.lead > -np.inf:
-                path.start, path.rival = path.following
+                path.passed.append(path.following)
+                path.start, path.rival = path.following[0], int(path.following[1].argmax())
     for _ in range(_HALVINGS):
         _try(case, [(path, path.edit, (path.low + path.high) / 2) for path in paths if path.high is not None])
-    return {case.classes[path.target]: case.counterfactual(path.best[0], path.target, path.best[1]) for path in paths}
+    named = {case.classes[path.target]: path for path in paths}
+    found = {name: case.counterfactual(path.best[0], path.target, path.best[1]) for name, path in named.items()}
+    return found, {name: path.sweep(case.image) for name, path in named.items()}
 
 
 def _plan(paths: list[_Path], translator: Translator, order: list[int]) -> None:
-    images = torch.stack([path.start for path in paths]).to(translator.device)
+    images = torch.stack([path.start for path in paths])
     targets, rivals = torch.tensor([[order[path.target], order[path.rival]] for path in paths]).to(images.device).T
-    edits = translator.method.edit(images, targets, rivals)
+    edits = batched(translator.method.edit, images, targets, rivals)
     for row, path in enumerate(paths):
-        path.edit, path.low, path.lead = Edit(*(part[row].cpu() for part in edits)), 0.0, -np.inf
+        path.tried.clear()
+        path.edit, path.low, path.lead = Edit(*(part[row] for part in edits)), 0.0, -np.inf
 
 
 def _try(case: Case, trials: list[tuple[_Path, Edit, float]]) -> None:
@@ -81,13 +105,14 @@ def _try(case: Case, trials: list[tuple[_Path, Edit, float]]) -> None:
     for part in case.query.chunks(len(trials), case.image):
         paths, edits, strengths = zip(*trials[part], strict=True)
         stacked = Edit(*map(torch.stack, zip(*edits, strict=True)))
-        images = stacked.apply(torch.stack([path.start for path in paths]), torch.tensor(strengths))
+        images = stacked.apply(torch.stack([path.start for path in paths]), case.image.new_tensor(strengths))
         images = with_channels(images, len(case.image)).clamp(0, 1)
         for (path, edit, strength), image, said in zip(trials[part], images, case.query(images), strict=True):
+            path.tried.append((edit, (image, said)))
             if path.offer(image, said, case.image):
                 if edit is path.edit or path.high is None:
                     path.edit, path.low, path.high = edit, path.low if edit is path.edit else 0.0, strength
             elif strength < 1:
                 path.low = strength
             elif (lead := margins(said)[path.target]) > path.lead:
-                path.lead, path.following = lead, (image, int(said.argmax()))
+                path.lead, path.following = lead, (image, said)

@@ -43,11 +43,16 @@ def write_distances(
     columns = [data.column(name, "colour") for name in ([colour] if isinstance(colour, str) else colour)]
     if classifier is not None:
         match_classes(classifier, translator.classes, "translator")
-    settings = {"data": data.fingerprint(), "translator": digest(translator.networks)}
+    settings = {
+        "data": data.fingerprint(),
+        "translator": digest(translator.networks),
+        "classifier": classifier and classifier.fingerprint(),
+    }
     folder = shards.once(lambda: storage.reserve(out, "distances", **settings))
-    distances = translator.distances(data)
-    judges = {"backbone": translator.backbone_classifier(), "classifier": classifier}
-    said = {name: galleries.probabilities(judge, data, distances) for name, judge in judges.items() if judge}
+    distances, backbone = translator.measure(data)
+    said = {} if backbone is None else {"backbone": backbone}
+    if classifier is not None:
+        said["classifier"] = galleries.probabilities(classifier, data, distances)
     table = _table(data, distances, said)
 
     def write() -> None:

@@ -17,14 +17,17 @@ from xplain_i2i.data.decode import ImageLike, decode, name_of
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import batch_size, distance, shrink, with_channels
 from xplain_i2i.data.sources import as_images
+from xplain_i2i.devices import batch_factor
 from xplain_i2i.errors import ImageError, XplainWarning, check_count
-from xplain_i2i.training.fit import EDITOR_PRESETS, Preset, fit
+from xplain_i2i.nets.backbone import Features
+from xplain_i2i.training.fit import fit
 from xplain_i2i.training.fitted import Fitted
 from xplain_i2i.training.loop import Phase
 from xplain_i2i.training.pool import Pool
-from xplain_i2i.training.run import Budget
+from xplain_i2i.training.presets import EDITOR_PRESETS, Preset
+from xplain_i2i.training.run import Budget, now
 from xplain_i2i.translation.methods import CycleGan, Gated, Method, StarGan, Ungated
-from xplain_i2i.translation.quality import TranslatorQuality, assess
+from xplain_i2i.translation.quality import TranslatorQuality, assess, assessed
 
 MEASURED_SIDE = 512
 
@@ -98,7 +101,18 @@ class Translator(Fitted):
         return torch.cat([images[:, None], self.translations(images)], 1), ["input", *self.classes]
 
     def assess(self, pool: Pool) -> TranslatorQuality:
-        return assess(self.backbone if self.spec.backbone else None, self.translations, pool)
+        return self._assess(pool, assessed(pool, self.spec.backbone is not None))
+
+    def assessing_seconds(self, pool: Pool) -> float:
+        positions = assessed(pool, self.spec.backbone is not None)
+        few = positions[: max(2, 24 // len(self.classes))]
+        self._assess(pool, few[:2])  # The first call sets things up.
+        started = now()
+        self._assess(pool, few)
+        return (now() - started) * len(positions) / len(few)
+
+    def _assess(self, pool: Pool, positions: Tensor) -> TranslatorQuality:
+        return assess(self.backbone if self.spec.backbone else None, self.translations, pool, positions)
 
     def translate(self, image: ImageLike) -> dict[str, np.ndarray]:
         """The image as each class, at its own size."""
@@ -111,8 +125,11 @@ class Translator(Fitted):
         An image is measured at its own size, up to 512 px. One that cannot be read gets NaN and a warning, and
         `attrs["errors"]` says why.
         """
-        data = as_images(images)
-        table = np.full((len(data), len(self.classes)), np.nan)
+        return self.measure(as_images(images))[0]
+
+    def measure(self, data: ImageSet) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        """The distances, and the probabilities that the backbone gave on the way, if there is one."""
+        table = np.full((len(data), 2, len(self.classes)), np.nan)
         errors: dict[int, str] = {}
         for rows, values, failed in shards.gather(lambda: self._measure(data, shards.own(len(data)))):
             table[rows] = values
@@ -122,9 +139,9 @@ class Translator(Fitted):
             if len(errors) == len(data):
                 raise ImageError(message)
             warnings.warn(f"{len(errors)} of the images have NaN distances. {message}", XplainWarning, 2)
-        frame = pd.DataFrame(table, pd.Index(data.names, name="image"), self.classes)
+        frame, said = (pd.DataFrame(table[:, i], pd.Index(data.names, name="image"), self.classes) for i in (0, 1))
         frame.attrs["errors"] = {data.names[index]: reason for index, reason in errors.items()}
-        return frame
+        return frame, said if self.spec.backbone else None
 
     def backbone_classifier(self) -> Classifier | None:
         """The backbone as a classifier, to set beside the distances. The paper's presets have none."""
@@ -137,10 +154,10 @@ class Translator(Fitted):
         return Classifier(logits, self.classes, output="logits")
 
     @torch.no_grad()
-    def translations(self, images: Tensor) -> Tensor:
+    def translations(self, images: Tensor, read: Features | None = None) -> Tensor:
         """Images × classes × channels × height × width, on the translator's device."""
         images = with_channels(images.to(self.device), max(images.shape[1], self.spec.channels))
-        draw = self.method.drawer(images)
+        draw = self.method.drawer(images, read)
         count = len(self.classes)
         # Stored channels last, so that `translate` need not copy a large result.
         results = images.new_empty(len(images) * count, *images.shape[2:], images.shape[1]).movedim(-1, 1)
@@ -148,16 +165,19 @@ class Translator(Fitted):
             results[pairs] = draw(pairs // count, pairs % count)
         return results.unflatten(0, (len(images), count))
 
+    @torch.no_grad()
     def _measure(self, data: ImageSet, rows: list[int]) -> tuple[list[int], np.ndarray, dict[int, str]]:
-        values = np.full((len(rows), len(self.classes)), np.nan)
+        values = np.full((len(rows), 2, len(self.classes)), np.nan)
         errors: dict[int, str] = {}
         batches = data[rows].batches(lambda image: shrink(image, MEASURED_SIDE), self._batch_size, errors)
         with tqdm(desc="distances", total=len(rows), leave=False, disable=None, delay=2) as bar:
             for indices, batch in batches:
                 stacked = torch.stack(batch).to(self.device)
-                values[indices] = distance(self.translations(stacked), stacked[:, None]).cpu().numpy()
+                read = self.backbone.read(stacked, self.spec.views) if self.spec.backbone else None
+                values[indices, 1] = np.nan if read is None else read.logits.softmax(1).cpu().numpy()
+                values[indices, 0] = distance(self.translations(stacked, read), stacked[:, None]).cpu().numpy()
                 bar.update(len(batch))
         return rows, values, {rows[index]: reason for index, reason in errors.items()}
 
     def _batch_size(self, image: Tensor) -> int:
-        return max(1, batch_size(image) // len(self.classes))
+        return max(1, batch_factor(self.device) * batch_size(image) // len(self.classes))

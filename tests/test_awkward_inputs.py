@@ -1,0 +1,143 @@
+"""Models, images and names that have tripped up other tools, taken through whole jobs."""
+
+import copy
+import csv
+import struct
+import zlib
+from contextlib import nullcontext
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from conftest import SIZE, lesion_logits, picture, quiet_fit
+from onnx import TensorProto, helper
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from torch import nn
+
+import xplain_i2i as xi
+from xplain_i2i.display.figure import png
+
+NAMES = ["<script>", "=cmd()", "$x^$", "../x"]
+
+
+def network(channels=3):
+    torch.manual_seed(0)
+    layers = nn.Conv2d(channels, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(), nn.AdaptiveAvgPool2d(1)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(4, 3))
+
+
+def wrap(model, classes, **options):
+    return xi.Classifier(model, classes, **{"size": SIZE, "mean": 0.5, "std": 0.1, "output": "logits"} | options)
+
+
+@pytest.mark.parametrize("context", [nullcontext, torch.no_grad, torch.inference_mode])
+def test_a_models_mode_makes_no_difference_and_is_kept(backend, few, context):
+    expected = backend(wrap(network().eval().requires_grad_(False), few.classes), max_queries=30).explain(few[0])
+    model = network().train()
+    model(torch.rand(2, 3, 8, 8)).sum().backward()
+    model[1].reset_running_stats()
+    model[0].register_forward_hook(lambda *_: None)
+    weights, gradient = copy.deepcopy(model.state_dict()), model[0].weight.grad.clone()
+    with context():
+        found = backend(wrap(model, few.classes), max_queries=30).explain(few[0])
+    np.testing.assert_array_equal(found.saliency, expected.saliency)
+    assert all(layer.training for layer in model) and model[0].weight.grad.equal(gradient)
+    assert all(value.equal(weights[key]) and value.is_contiguous() for key, value in model.state_dict().items())
+    assert [len(layer._forward_hooks) for layer in model] == [1] + [0] * 6
+
+
+def pipeline(train):
+    middles = FunctionTransformer(lambda x: np.c_[x[..., 10:22, 10:22].mean((2, 3)), x.std((2, 3))])
+    fitted = make_pipeline(middles, StandardScaler(), LogisticRegression())
+    return xi.Classifier(fitted.fit(np.stack(list(train)).transpose(0, 3, 1, 2), train.labels), size=SIZE)
+
+
+def session(train):
+    graph = helper.make_graph(
+        [helper.make_node("GlobalAveragePool", ["x"], ["y"])],
+        "means",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 3, SIZE, SIZE])],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["n", 3, 1, 1])],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    return wrap(onnxruntime.InferenceSession(model.SerializeToString()), train.classes)
+
+
+@pytest.mark.parametrize("build", [pipeline, session])
+def test_models_without_gradients_suit_both_backends(backend, few, build):
+    classifier = build(few)
+    explanation = backend(classifier, max_queries=60).explain(few[1])
+    assert explanation.saliency.std() > 0
+    assert all(
+        edit.prediction == xi.load_images([edit.image]).labelled_by(classifier).labels for edit in explanation.edits()
+    )
+    with pytest.raises(xi.XplainError, match="no gradients"):
+        xi.CaptumExplainer(classifier, "integrated-gradients").explain(few[1])
+
+
+def test_one_channel_half_precision_and_non_square_at_once(backend, few):
+    explanation = backend(wrap(network(1).half(), few.classes, size=(24, 40)), max_queries=30).explain(few[0])
+    assert explanation.image.shape == (24, 40, 1) and np.isfinite(explanation.saliency).all()
+
+
+def test_a_baseline_does_not_depend_on_where_normalisation_happens(few):
+    model = network().eval()
+    inside = wrap(lambda x: model((x - 0.5) / 0.1), few.classes, mean=0, std=1)
+    maps = [xi.CaptumExplainer(c, "integrated-gradients").explain(few[1]) for c in (wrap(model, few.classes), inside)]
+    np.testing.assert_allclose(maps[0].saliency, maps[1].saliency, atol=1e-3 * np.abs(maps[0].saliency).max())
+    cams = [xi.CaptumExplainer(wrap(model, few.classes)).explain(few[1], name).saliency for name in few.classes]
+    assert np.min(cams) >= 0 < np.max(cams)
+
+
+def test_a_huge_photograph_among_other_sizes(backend, translator, classifier, few, tmp_path):
+    sizes = [(32, 32), (6000, 4000), (50, 90)]
+    for index, size in enumerate(sizes):
+        picture(few[1]).resize(size).save(tmp_path / f"{index}.JPG", quality=98)
+    for explanation in backend(classifier, max_queries=30).explain_many(tmp_path):
+        assert explanation.saliency.shape == explanation.image.shape[:2] == (SIZE, SIZE)
+        assert np.abs(explanation.image - few[1]).mean() < 0.03
+    assert (translator.distances(tmp_path).idxmin(axis=1) == "melanoma").all()
+
+
+@pytest.mark.parametrize("side", [9000, 100_000])
+def test_a_file_past_the_pixel_limit_is_refused_from_its_header(classifier, tmp_path, side):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
+    (tmp_path / "vast.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
+    with pytest.raises(xi.XplainError, match=r"vast\.png is past the limit of 80,000,000 pixels"):
+        classifier.predict_proba(tmp_path / "vast.png")
+
+
+@pytest.mark.filterwarnings("ignore:The classifier has not learned")
+def test_names_stay_text_in_every_output(train, tmp_path, monkeypatch):
+    (work := tmp_path / "work").mkdir()
+    monkeypatch.chdir(work)
+    paths = [f"{NAMES[index % 3]}{index}.png" for index in range(40)]
+    for path, image in zip(paths, train, strict=False):
+        picture(image).save(path)
+    data = xi.load_images(paths, NAMES * 10)
+    classifier = xi.Classifier(lambda x: lesion_logits(x)[:, [0, 1, 2, 0]] - torch.arange(4) / 9, NAMES, size=SIZE)
+    translator = quiet_fit(xi.Translator, data, "out/translator")
+    explainer = xi.TranslationExplainer(classifier, translator, 20)
+    abele = xi.AbeleExplainer(classifier, quiet_fit(xi.Autoencoder, data, "out/autoencoder"), 40)
+    explanations = [*explainer.explain_many(data[:3]), abele.explain(paths[0])]
+    xi.write_report(explanations, "out/report", NAMES[0])
+    xi.write_distances(translator, data, "out/distances", classifier)
+    scores = xi.benchmark(dict.fromkeys(NAMES, explainer), data[:2], "out/benchmark", metrics="blur", progress=False)
+    audit = xi.audit(data, attributes=dict.fromkeys(NAMES, data.labels), progress=False)
+    audit.save("out/audit")
+
+    assert all(png(result.plot()) for result in (explanations[0], explanations[-1], scores, audit))
+    assert [path.name for path in tmp_path.iterdir()] == ["work"] and len(list(work.iterdir())) == len(paths) + 1
+    assert len(list((work / "out").iterdir())) == 6
+    pages = [path.read_text() for path in work.glob("out/*/index.html")]
+    assert len(pages) == 4 and all("&lt;script&gt;" in page and "<script" not in page for page in pages)
+    cells = {
+        cell for path in work.glob("out/*/*.csv") for row in csv.reader(path.read_text().splitlines()) for cell in row
+    }
+    assert "'=cmd()" in cells and not any(cell.startswith("=") for cell in cells)

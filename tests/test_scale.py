@@ -1,0 +1,105 @@
+"""Shared batches, reading ahead, large sets, and what a CPU can check of the GPU's settings."""
+
+import itertools
+import json
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from conftest import quiet_fit, write_folders
+
+import xplain_i2i as xi
+from xplain_i2i.devices import CPU
+from xplain_i2i.lockstep import batched, together
+from xplain_i2i.training import loop, pool, run
+from xplain_i2i.translation.translator import PRESETS
+
+
+def test_jobs_of_any_length_and_shape_get_their_own_rows():
+    shapes = []
+
+    def double(rows):
+        shapes.append(tuple(rows.shape))
+        return 2 * rows
+
+    def job(rows, calls):
+        for _ in range(calls):
+            rows = batched(double, rows)
+        return rows.tolist()
+
+    inputs = [(torch.ones(1, 1), 2), (torch.ones(1, 1), 0), (3 * torch.ones(2, 1), 1), (torch.ones(1, 2), 1)]
+    assert together([partial(job, *given) for given in inputs]) == [[[4]], [[1]], [[6], [6]], [[2, 2]]]
+    assert shapes == [(3, 1), (1, 2), (1, 1)]
+
+
+def test_an_error_in_a_shared_call_reaches_the_caller():
+    with pytest.raises(IndexError):
+        together([partial(batched, lambda rows: rows[9], torch.ones(1))] * 2)
+    assert torch.is_grad_enabled()
+
+
+def test_files_are_decoded_while_the_caller_works(few, tmp_path):
+    data, count, all_read = xi.load_images(write_folders(few, tmp_path)), itertools.count(1), threading.Event()
+    stream = data.stream(lambda image: (next(count) == len(data) and all_read.set()) or image)
+    first = [next(stream), next(stream)]
+    assert all_read.wait(60)
+    assert all(image.equal(data.read(index)) for index, image in enumerate([*first, *stream]))
+
+
+@pytest.fixture
+def slow_disk(monkeypatch):
+    """A clock on which each image takes a fifth of a second to read, and each step one."""
+    clock, reduce, step = {"now": 0.0, "steps": []}, pool.Store._reduce, loop._Loop._step
+
+    def slow_reduce(self, image):
+        clock["now"] += 0.2
+        return reduce(self, image)
+
+    def slow_step(self, *arguments):
+        clock["steps"].append((clock["now"], len(self.pool.training)))
+        clock["now"] += 1
+        return step(self, *arguments)
+
+    monkeypatch.setattr(pool.Store, "_reduce", slow_reduce)
+    monkeypatch.setattr(loop._Loop, "_step", slow_step)
+    monkeypatch.setattr(run, "time", type("Clock", (), {"monotonic": staticmethod(lambda: clock["now"])}))
+    return clock
+
+
+def test_a_set_that_is_slow_to_read_starts_early_and_grows(train, tmp_path, slow_disk):
+    first = quiet_fit(xi.Translator, train, tmp_path, steps=None, minutes=1.5)
+    (started, before), (_, after) = slow_disk["steps"][0], slow_disk["steps"][-1]
+    assert started < 15 and slow_disk["now"] <= 90 and before < 64 < 120 < after
+    assert json.loads((tmp_path / "run.json").read_text())["content"]["settings"]["first_images"] == 64
+    assert quiet_fit(xi.Translator, train, tmp_path, steps=None, minutes=1.8).quality.images == first.quality.images
+
+
+def test_later_images_never_come_from_a_validation_group(train, tmp_path, slow_disk):
+    data = xi.load_images(train, groups=np.arange(len(train)) % 90)
+    found = pool.Pool(data, 32, CPU, run.Run(tmp_path, run.Budget("seconds", 60)))
+    assert found.waiting
+    while found.waiting:
+        found.read_more()
+    training, validation = (set(found.data.groups[part]) for part in (found.training, found.validation))
+    assert not training & validation and len(training | validation) == 90
+    images, labels = found.take(found.training[-3:])
+    np.testing.assert_allclose(images.movedim(1, -1), list(found.data[found.training[-3:].tolist()]), atol=1e-6)
+    assert [found.classes[label] for label in labels] == list(found.data.labels[found.training[-3:]])
+
+
+@pytest.mark.filterwarnings("ignore:The classifier has not learned")
+def test_fits_run_in_mixed_precision(few, tmp_path, monkeypatch):
+    plain = quiet_fit(xi.Translator, few, tmp_path / "plain").distances(few[:3])
+    monkeypatch.setattr(loop, "training_precision", lambda _: "bf16-mixed")
+    mixed = quiet_fit(xi.Translator, few, tmp_path / "mixed").distances(few[:3])
+    assert 0 < (plain - mixed).abs().max(axis=None) < 0.01
+    assert np.isfinite(quiet_fit(xi.Autoencoder, few, tmp_path / "codes", steps=8).encode(few)).all()
+    assert np.isfinite(xi.Classifier.fit(few, out=tmp_path / "net", steps=2, preset="tiny").predict_proba(few)).all()
+
+
+def test_a_gpu_gets_a_larger_backbone_and_size():
+    on_cpu, on_gpu = (PRESETS["fast"].on(torch.device(name)) for name in ("cpu", "cuda"))
+    assert on_cpu.backbone != on_gpu.backbone and max(on_cpu.usual_sizes) < max(on_gpu.usual_sizes)
+    assert set(on_gpu.usual_sizes) <= set(on_gpu.sizes)
