@@ -36,7 +36,7 @@ def has_three_different(result):
 def main():
     options = arguments(__doc__, minutes=12, explained=60).parse_args()
     train, test = splits(options.data)
-    autoencoder = measured_fit(xi.Autoencoder, train, options)
+    autoencoder = measured_fit(xi.Autoencoder, train, options, backbone=options.backbone)
     codes = autoencoder.encode(test)
     if not autoencoder.edits:
         errors = np.array(

@@ -8,8 +8,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+import timm
+import torch
+from sklearn.linear_model import LogisticRegression
 
 import xplain_i2i as xi
+from xplain_i2i.data.pixels import resize
 from xplain_i2i.display import figure
 
 
@@ -20,6 +24,7 @@ def arguments(description, minutes, explained):
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=minutes)
     parser.add_argument("--preset", default="fast")
+    parser.add_argument("--backbone", help="a finished run whose backbone is reused")
     parser.add_argument("--explained", type=int, default=explained, help="how many test images to explain")
     return parser
 
@@ -50,6 +55,24 @@ def black_box(train, options):
     return xi.Classifier.fit(train, "resnet18.tv_in1k", options.out / "classifier", steps=500, size=96)
 
 
+@torch.no_grad()
+def resnet50(train):
+    """A plain 224 px module, as a user would pass it: pretrained, with a head fitted to a few of the images."""
+    model, images = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=0).eval(), train.sample(96)
+    batches = images.batches(lambda image: (resize(image, 224) - 0.45) / 0.226, lambda _: 6)
+    features = torch.cat([model(torch.stack(batch)) for _, batch in batches])
+    head = LogisticRegression(max_iter=300).fit(features, images.labels)
+    model.fc = torch.nn.Linear(*head.coef_.shape[::-1])
+    model.fc.load_state_dict({"weight": torch.tensor(head.coef_), "bias": torch.tensor(head.intercept_)})
+    return xi.Classifier(model, head.classes_, size=224, mean=0.45, std=0.226, output="logits")
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
 def timed_explanations(explainer, images, out):
     """Explain each file, report the cost, and draw the first few."""
     classifier = explainer.classifier
@@ -61,11 +84,7 @@ def timed_explanations(explainer, images, out):
         seconds.append(time.perf_counter() - start)
     queries = [result.queries for result in results]
     batch = np.stack([results[0].image] * int(np.median(queries)))
-    alone = []
-    for _ in range(5):
-        start = time.perf_counter()
-        classifier.predict_proba(batch)
-        alone.append(time.perf_counter() - start)
+    alone = [timed(classifier.predict_proba, batch) for _ in range(5)]
     show(
         {
             "explained": len(results),

@@ -23,14 +23,14 @@ def score(name, scores, classes, labels):
 
 def score_distances(translator, images, labels):
     start = time.perf_counter()
-    distances = translator.distances(images)
+    distances, backbone = translator.measure(images)
     show({"images": len(images), "seconds an image": (time.perf_counter() - start) / len(images)})
     own, values = labels[:, None] == np.array(translator.classes), distances.to_numpy()
     show({"mean distance to the true class": values[own].mean(), "to other classes": values[~own].mean()})
     # With two classes, each one's score is the other's distance, so that the AUROC is the ratio's.
     score("distances", values[:, ::-1] if values.shape[1] == 2 else -values, translator.classes, labels)
-    if backbone := translator.backbone_classifier():
-        score("backbone", backbone.predict_proba(images), translator.classes, labels)
+    if backbone is not None:
+        score("backbone", backbone.to_numpy(), translator.classes, labels)
 
 
 def flip_rate(translator, classifier, images, predicted):
@@ -44,7 +44,6 @@ def flip_rate(translator, classifier, images, predicted):
 
 def main():
     parser = arguments(__doc__, minutes=10, explained=150)
-    parser.add_argument("--backbone", help="a finished run whose backbone is reused")
     parser.add_argument("--measured", type=int, help="use only this many test images")
     parser.add_argument("--judged", type=int, default=10**6, help="how many test images the black box sees translated")
     parser.add_argument("--no-saliency", action="store_true", help="spend queries on counterfactuals only")

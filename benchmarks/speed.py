@@ -1,0 +1,162 @@
+"""Time every feature, through the API and the command line, and print the tables."""
+
+import argparse
+import copy
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from common import resnet50, splits, timed
+from PIL import Image
+
+import xplain_i2i as xi
+from xplain_i2i.training.fitted import Spec
+
+USUAL_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
+CHEAP_MODEL = "import xplain_i2i as xi\nmodel = xi.Classifier(lambda x: 9 * x.mean((2, 3)), size=32, output='logits')\n"
+
+
+def python(*arguments, watch=None):
+    """Run a fresh process. Give its seconds, its peak memory, and when it made the file to `watch` for."""
+    start, found = time.perf_counter(), {}
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while watch and not watch.exists() and not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        time.sleep(0.1)
+        found["seconds until training"] = time.perf_counter() - start
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{arguments} failed")
+    return {"seconds": time.perf_counter() - start, "peak GB": usage.ru_maxrss / 1e6, **found}
+
+
+def command(*arguments, out, watch=None):
+    shutil.rmtree(out, ignore_errors=True)
+    return python("-m", "xplain_i2i", *arguments, "--out", out, watch=watch and out / watch)
+
+
+def start_up(options):
+    for arguments in ("-c", "import xplain_i2i"), ("-m", "xplain_i2i", "--help"):
+        yield {"python": " ".join(arguments), "seconds": np.median([python(*arguments)["seconds"] for _ in range(3)])}
+
+
+@torch.no_grad()
+def least_query_seconds(classifier):
+    """What one image costs a copy of the bare model, at its best batch size and memory layout."""
+    found = []
+    for layout in torch.contiguous_format, torch.channels_last:
+        model = copy.deepcopy(classifier.model).eval().to(memory_format=layout)
+        for count in (2, 4, 6, 8, 16) if classifier.framing.size[0] > 128 else (8, 16, 32, 64):
+            batch = torch.rand(count, 3, *classifier.framing.size).contiguous(memory_format=layout)
+            found.append(np.median([timed(model, batch) for _ in range(4)][1:]) / count)
+    return min(found)
+
+
+def backends(classifier, options):
+    return {
+        "translation": xi.TranslationExplainer(classifier, xi.Translator.load(options.translator)),
+        "ABELE": xi.AbeleExplainer(classifier, xi.Autoencoder.load(options.autoencoder)),
+    }
+
+
+def overhead(options):
+    train, test = splits(options.data)
+    for model, classifier, count in (
+        ("own", xi.Classifier.load(options.classifier), 8),
+        ("ResNet-50", resnet50(train), 2),
+    ):
+        floor, images = least_query_seconds(classifier), test.sample(count, seed=1)
+        for name, explainer in backends(classifier, options).items():
+            start = time.perf_counter()
+            queries = np.mean([explainer.explain(path).queries for path in images.names])
+            seconds = (time.perf_counter() - start) / count
+            row = {"model": model, "backend": name, "queries": queries, "seconds": seconds}
+            yield row | {"queries alone": queries * floor, "ratio": seconds / (queries * floor)}
+
+
+def against_stargan(options):
+    ours, images = xi.Translator.load(options.translator), list(splits(options.data)[1].sample(9))
+    stargan = xi.Translator(Spec("stargan", ours.classes, 128, 3, [0], None, {"width": 64}))  # Weights cost no time.
+    fast, slow = (np.median([timed(model.translate, image) for image in images]) for model in (ours, stargan))
+    yield {"default": fast, "stargan": slow, "ratio": slow / fast}
+
+
+def features(options):
+    """The API's seconds leave out start-up and loading. The command's include them, and writing its report."""
+    test, classifier, out = splits(options.data)[1], xi.Classifier.load(options.classifier), options.out / "result"
+    ours, translator = backends(classifier, options), xi.Translator.load(options.translator)
+    methods = ours | {name: xi.CaptumExplainer(classifier, name) for name in USUAL_METHODS}
+    model, translating = ["--classifier", options.classifier], ["--translator", options.translator]
+    coding = ["--autoencoder", options.autoencoder]
+    jobs = {
+        "explain, translation": (2, ours["translation"].explain_many, ["explain", *model, *translating]),
+        "explain, ABELE": (1, ours["ABELE"].explain_many, ["explain", *model, *coding]),
+        "distances": (50, translator.distances, ["distances", *translating]),
+        "audit": (100, xi.audit, ["audit"]),
+        "benchmark": (1, lambda data: xi.benchmark(methods, data, out), ["benchmark", *model, *translating, *coding]),
+    }
+    for name, (usual, call, arguments) in jobs.items():
+        for images in test.sample(usual, seed=2), test.sample(10 * usual, seed=2):
+            table = options.out / "images.csv"
+            pd.DataFrame({"image": [Path(path).resolve() for path in images.names], "label": images.labels}).to_csv(
+                table
+            )
+            shutil.rmtree(out, ignore_errors=True)
+            row = {"feature": name, "images": len(images), "API seconds": timed(call, images)}
+            yield row | command(*arguments, table, "--root", options.data, out=out)
+
+
+def files(folder, count):
+    """Class folders of small JPEG files, all different."""
+    if not folder.exists():
+        images, rng = xi.synthetic_lesions(900).images, np.random.default_rng(0)
+        for label in images.classes:
+            (folder / label).mkdir(parents=True)
+        for index in range(count):
+            pixels = images.source[index % 900] + rng.normal(0, 6, (64, 64, 1))
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(
+                folder / images.labels[index % 900] / f"{index}.jpg"
+            )
+    return folder
+
+
+def many_files(options):
+    """With the cheapest models, so that what is left is the cost of the set's size."""
+    (cheap := options.out / "cheap.py").write_text(CHEAP_MODEL)
+    tiny = options.out / "tiny"
+    xi.Translator.fit(xi.synthetic_lesions(90, 32).images, tiny, steps=20, preset="tiny", progress=False)
+    jobs = {
+        "fit": ["fit", "translator", "--minutes", 1],
+        "distances": ["distances", "--translator", tiny],
+        "audit": ["audit"],
+        "benchmark": ["benchmark", "--classifier", f"{cheap}:model", "--method", "centre", "--metrics", "blur"],
+    }
+    for count in options.files:
+        data = files(options.out / f"files-{count}", count)
+        for name in options.jobs:
+            cost = command(*jobs[name], data, out=options.out / "result", watch="run.json" if name == "fit" else None)
+            yield {"job": name, "files": count, **cost}
+
+
+def main():
+    parts = {part.__name__: part for part in (start_up, overhead, against_stargan, features, many_files)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with train/ and test/")
+    for name in ("classifier", "translator", "autoencoder", "out"):
+        parser.add_argument(f"--{name}", type=Path, required=True)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--files", nargs="+", type=int, default=[10_000, 100_000])
+    parser.add_argument("--jobs", nargs="+", default=["fit", "distances", "audit", "benchmark"], help="of many_files")
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in options.parts:
+        print(f"\n{name}\n{pd.DataFrame(parts[name](options)).round(3).to_string(index=False, na_rep='')}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
