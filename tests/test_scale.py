@@ -1,5 +1,6 @@
 """Shared batches, reading ahead, large sets, and what a CPU can check of the GPU's settings."""
 
+import gc
 import itertools
 import json
 import threading
@@ -36,7 +37,8 @@ def test_jobs_of_any_length_and_shape_get_their_own_rows():
 
 def test_an_error_in_a_shared_call_reaches_the_caller():
     with pytest.raises(IndexError):
-        together([partial(batched, lambda rows: rows[9], torch.ones(1))] * 2)
+        together([partial(torch.no_grad()(batched), lambda rows: rows[9], torch.ones(1))] * 2)
+    gc.collect()
     assert torch.is_grad_enabled()
 
 

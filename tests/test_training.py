@@ -9,11 +9,12 @@ from PIL import Image
 from timm.models._hub import save_for_hf
 
 import xplain_i2i as xi
+from xplain_i2i.data.splits import hold_out
 from xplain_i2i.nets.backbone import Backbone, BackboneSpec
 from xplain_i2i.nets.layers import digest
 from xplain_i2i.training import loop, run
 from xplain_i2i.training.phases import EditorPhase
-from xplain_i2i.training.pool import Pool, hold_out
+from xplain_i2i.training.pool import Pool
 
 CPU = torch.device("cpu")
 KINDS = [

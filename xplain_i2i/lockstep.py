@@ -32,23 +32,29 @@ def batched(function: Callable[..., _T], *batches: Tensor) -> _T:
 def together(jobs: Sequence[Callable[[], _T]]) -> list[_T]:
     """The jobs' results. An error in a shared call is raised in every job that took part."""
     lanes = [_Lane(job) for job in jobs]
-    latest = {lane: lane.switch() for lane in lanes}  # A request, or the result once the job has ended.
-    while waiting := [lane for lane in lanes if not lane.dead]:
-        alike = defaultdict(list)
-        for lane in waiting:
-            function, batches = latest[lane]
-            alike[function, *(batch.shape[1:] for batch in batches)].append(lane)
-        for (function, *_), group in alike.items():
-            asked = [latest[lane][1] for lane in group]
-            try:
-                result = function(*map(torch.cat, zip(*asked, strict=True)))
-            except Exception as error:
-                latest |= {lane: lane.throw(error) for lane in group}
-                continue
-            bounds = pairwise(accumulate((len(batches[0]) for batches in asked), initial=0))
-            for lane, (start, end) in zip(group, bounds, strict=True):
-                latest[lane] = lane.switch(_rows(result, slice(start, end)))
+    latest: dict[_Lane, Any] = {}  # A request, or the result once the job has ended.
+    try:
+        latest |= {lane: lane.switch() for lane in lanes}
+        while waiting := [lane for lane in lanes if not lane.dead]:
+            alike: Any = defaultdict(dict)
+            for lane in waiting:
+                function, batches = latest[lane]
+                alike[function, *(batch.shape[1:] for batch in batches)][lane] = batches
+            for (function, *_), asked in alike.items():
+                latest |= _answer(function, asked)
+    finally:
+        for lane in lanes:  # Left to the garbage collector, a job would restore its gradient mode at some later time.
+            lane.throw()
     return [latest[lane] for lane in lanes]
+
+
+def _answer(function: Callable[..., Any], asked: dict[_Lane, tuple[Tensor, ...]]) -> dict[_Lane, Any]:
+    try:
+        result = function(*map(torch.cat, zip(*asked.values(), strict=True)))
+    except Exception as error:
+        return {lane: lane.throw(error) for lane in asked}
+    bounds = pairwise(accumulate((len(batches[0]) for batches in asked.values()), initial=0))
+    return {lane: lane.switch(_rows(result, slice(*rows))) for lane, rows in zip(asked, bounds, strict=True)}
 
 
 def _rows(result: Any, rows: slice) -> Any:

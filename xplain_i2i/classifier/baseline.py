@@ -20,12 +20,13 @@ from xplain_i2i.classifier import augment
 from xplain_i2i.classifier.loading import ONE_VS_REST
 from xplain_i2i.data.pixels import with_channels
 from xplain_i2i.data.sources import load_images
+from xplain_i2i.data.splits import class_positions
 from xplain_i2i.devices import choose_device, seeded
 from xplain_i2i.errors import XplainError, XplainWarning, check_choice, check_count
 from xplain_i2i.nets.layers import channels_last
 from xplain_i2i.nets.pretrained import input_channels, with_new_head
 from xplain_i2i.training.loop import Phase, train
-from xplain_i2i.training.pool import Pool, class_positions, usual_size
+from xplain_i2i.training.pool import Pool, usual_size
 from xplain_i2i.training.run import Budget, Run
 from xplain_i2i.training.scores import balanced_accuracy, balanced_mean, beats_chance
 

@@ -2,27 +2,21 @@
 
 import hashlib
 import json
-import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, overload
 
 import numpy as np
 import pandas as pd
-import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from xplain_i2i.data.decode import decode, to_array
+from xplain_i2i.data.readers import read_ahead
 from xplain_i2i.errors import ImageError, XplainError, check_count, listing
 
-_CHUNK = 64
-_READERS = min(4, os.cpu_count() or 1)  # Each may hold one full-size image.
+_HASHED = 64
 
 
 class Labeller(Protocol):
@@ -134,21 +128,9 @@ class ImageSet:
             except ImageError as error:
                 return error
 
-        if not (isinstance(self.source, list) and isinstance(self.source[0], Path)):
-            yield from map(attempt, range(len(self)))  # Only files are known to be safe to read from threads.
-            return
-        readers = ThreadPoolExecutor(_READERS, initializer=_one_core)
-        ahead: deque[Future[Tensor | ImageError]] = deque()
-        window, largest = _READERS, 1
-        try:
-            for index in range(len(self)):
-                ahead += [readers.submit(attempt, i) for i in range(index + len(ahead), min(index + window, len(self)))]
-                if isinstance(item := ahead.popleft().result(), Tensor):
-                    largest = max(largest, item.numel())
-                    window = min(max(2**24 // largest, _READERS), _CHUNK)
-                yield item
-        finally:
-            readers.shutdown(cancel_futures=True)
+        # Only files are known to be safe to read from threads.
+        files = isinstance(self.source, list) and isinstance(self.source[0], Path)
+        return read_ahead(attempt, len(self)) if files else map(attempt, range(len(self)))
 
     def batches(
         self,
@@ -181,7 +163,7 @@ class ImageSet:
         """A digest that survives moving the files: labels, groups, every file's size and a sample of contents."""
         columns = [self.classes, *(None if c is None else c.tolist() for c in (self.labels, self.groups))]
         digest = hashlib.sha256(json.dumps(columns).encode())
-        sample = set(np.linspace(0, len(self) - 1, _CHUNK, dtype=int).tolist())
+        sample = set(np.linspace(0, len(self) - 1, _HASHED, dtype=int).tolist())
         for index in range(len(self)) if isinstance(self.source, list) else sorted(sample):
             item = self.source[int(self.positions[index])]
             with suppress(OSError, ImageError):  # Reading for the fit names such images.
@@ -190,17 +172,6 @@ class ImageSet:
                 elif index in sample and (image := self.read(index)).equal(self.read(index)):
                     digest.update(image.numpy().tobytes())  # A Dataset that augments at random has no fixed content.
         return digest.hexdigest()[:16]
-
-
-@cache
-def _openmp() -> Any:
-    return ThreadpoolController().select(user_api="openmp")
-
-
-def _one_core() -> None:
-    """Keep this thread from starting a team of its own, which would slow the one that runs the networks."""
-    torch.get_num_threads()  # Torch sets a thread's count on first use, and would undo the limit.
-    _openmp().limit(limits=1)
 
 
 def class_names(classes: Iterable[Any]) -> list[str]:

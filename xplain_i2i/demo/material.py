@@ -11,10 +11,10 @@ from torch import Tensor
 from xplain_i2i.data import downloads
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.sources import load_images
+from xplain_i2i.data.splits import class_positions, hold_out
 from xplain_i2i.data.synthetic import FEATURES, synthetic_lesions
 from xplain_i2i.errors import XplainError
 from xplain_i2i.storage import as_path
-from xplain_i2i.training.pool import class_positions, hold_out
 
 _SIZE = 64
 
@@ -54,7 +54,7 @@ def _own(source: str, table: dict[str, Any]) -> Material:
         table = table | {"split": "train"}
     data = load_images(path, **table)
     labels = class_positions(data)
-    held = hold_out(labels, data.groups, np.random.default_rng(1), share=0.2)
+    held = hold_out(labels, data.groups, np.random.default_rng(1), share=0.2) & (np.bincount(labels)[labels] > 2)
     test = data[held]
     test = test[[isinstance(image, Tensor) for image in test.stream(lambda _: torch.empty(0), _SIZE)]]
     about = f"{len(data)} images of {len(data.classes)} classes, of which {held.sum()} were kept out of every fit."

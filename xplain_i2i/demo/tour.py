@@ -13,11 +13,12 @@ from xplain_i2i.auditing.run import audit
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import shrink
+from xplain_i2i.data.splits import taking_turns
 from xplain_i2i.demo.material import Material
 from xplain_i2i.display.sheet import Section, Sheet, Tile
 from xplain_i2i.errors import XplainError, check_choice
 from xplain_i2i.report import KIND, write_report
-from xplain_i2i.training.pool import taking_turns, usual_size
+from xplain_i2i.training.pool import usual_size
 from xplain_i2i.training.presets import EDITOR_PRESETS
 from xplain_i2i.training.run import Budget
 from xplain_i2i.translation.explainer import TranslationExplainer

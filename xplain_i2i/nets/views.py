@@ -5,7 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from xplain_i2i.data.pixels import resize
+
 MIRROR, FLIP, TRANSPOSE = 1, 2, 4
+_ORIENTED = 0.7
 
 
 def view(images: Tensor, number: int) -> Tensor:
@@ -24,3 +27,30 @@ def jitter(images: Tensor, views: Sequence[int]) -> Tensor:
     sources = torch.stack([view(source, views[choice]) for source, choice in zip(sources, chosen, strict=True)])
     moved = images.flatten(2).gather(2, sources.to(images.device).flatten(1)[:, None].expand(-1, channels, -1))
     return moved.view(count, channels, side, side)
+
+
+def harmless_views(small: Tensor, labels: Tensor) -> list[int]:
+    """Leave out mirrorings that the data shows to matter, as they do for digits, chest X-rays or a left kidney.
+
+    For each class, half of the sample gives the mean difference between an image and its mirror. The mirroring
+    matters if that tells which is which in the other half.
+    """
+
+    def describe(images: Tensor) -> Tensor:
+        maps = [resize(part, 8).flatten(1) for part in (images, images.diff(dim=2).abs(), images.diff(dim=3).abs())]
+        return torch.cat(maps, 1)
+
+    def matters(number: int) -> bool:
+        differences = describe(small) - describe(view(small, number))
+        differences /= differences.square().mean(0).sqrt() + 1e-4
+        for label in labels.unique():
+            own = differences[labels == label]
+            told = (own[1::2] @ own[::2].mean(0) > 0).float()
+            if len(told) and told.mean() > max(_ORIENTED, 0.5 + 1.4 / len(told) ** 0.5):
+                return True
+        return False
+
+    allowed = sum(bit for bit in (MIRROR, FLIP) if not matters(bit))
+    if allowed == MIRROR | FLIP and not matters(TRANSPOSE):
+        allowed |= TRANSPOSE
+    return [number for number in range(8) if number & allowed == number]

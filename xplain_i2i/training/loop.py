@@ -15,6 +15,7 @@ from xplain_i2i import shards, storage
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.devices import reseed, training_precision
 from xplain_i2i.errors import XplainError
+from xplain_i2i.training import state
 from xplain_i2i.training.pool import Pool
 from xplain_i2i.training.run import Run, now
 
@@ -116,7 +117,8 @@ class _Loop:
         self.pool, self.subject = pool, subject
         self.run, self.networks, self.phases, self.fabric, self.bar = run, networks, phases, fabric, bar
         self.optimizers = {phase.name: phase.optimizers() for phase in phases}
-        self._restore(run.restore())
+        if saved := run.restore():
+            state.restore(networks, self.optimizers, saved)
         for phase in phases:
             run.progress.spent.setdefault(phase.name, {"seconds": 0.0, "steps": 0})
         self.drawn_at = self.next_read = now()
@@ -244,35 +246,10 @@ class _Loop:
         for module, mode in modes.items():
             module.training = mode
 
-    def _named_optimizers(self) -> Iterator[tuple[str, Optimizer]]:
-        """Each once, though phases may share one."""
-        names = {
-            optimizer: f"{phase}/{name}/" for phase, own in self.optimizers.items() for name, optimizer in own.items()
-        }
-        return ((name, optimizer) for optimizer, name in names.items())
-
     def _checkpoint(self) -> None:
         started = now()
-        tensors = {f"weights/{key}": value for key, value in self.networks.state_dict().items()}
-        if not all(value.isfinite().all() for value in tensors.values()):
+        if not all(value.isfinite().all() for value in self.networks.state_dict().values()):
             raise self._diverged()
-        for prefix, optimizer in self._named_optimizers():
-            for index, state in optimizer.state_dict()["state"].items():
-                tensors |= {f"{prefix}{index}/{key}": value for key, value in state.items()}
-        self.run.checkpoint(tensors)
+        self.run.checkpoint(state.tensors(self.networks, self.optimizers))
         # A large network is saved less often, so that saving stays a small part of the budget.
         self.next_checkpoint = now() + CHECKPOINT_SECONDS * max(1, now() - started)
-
-    def _restore(self, tensors: dict[str, Tensor]) -> None:
-        if not tensors:
-            return
-        self.networks.load_state_dict(storage.under("weights/", tensors))
-        for prefix, optimizer in self._named_optimizers():
-            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-            state: dict[int, dict[str, Tensor]] = {}
-            for key, value in storage.under(prefix, tensors).items():
-                index, name = key.split("/")
-                weight = weights[int(index)]
-                # Fused optimisers walk memory in order, so a moment needs the same layout as its weight.
-                state.setdefault(int(index), {})[name] = torch.empty_like(weight).copy_(value) if value.ndim else value
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -2,24 +2,21 @@
 
 import math
 import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import batch_size, resize, with_channels
-from xplain_i2i.errors import XplainError, XplainWarning, listing
-from xplain_i2i.nets.views import FLIP, MIRROR, TRANSPOSE, jitter, view
+from xplain_i2i.data.splits import class_positions, hold_out, taking_turns
+from xplain_i2i.errors import XplainError, XplainWarning
+from xplain_i2i.nets.views import harmless_views, jitter
 from xplain_i2i.training.run import Run, now
 from xplain_i2i.training.store import Store
 
 MOST_BYTES = 600_000_000
-_MOST_VALIDATION = 400
-_ORIENTED = 0.7
 _FIRST_SECONDS = (10, 30)
 
 
@@ -138,68 +135,3 @@ def usual_size(data: ImageSet, sizes: Sequence[int]) -> int:
     sample = data[:: math.ceil(len(data) / 8)].stream(lambda image: torch.tensor(max(image.shape[1:])), at_least=512)
     side = max((int(found) for found in sample if isinstance(found, Tensor)), default=0)
     return next((size for size in sizes if size >= side), sizes[-1])
-
-
-def class_positions(data: ImageSet) -> np.ndarray:
-    """Each image's class as a number, once it is certain that the labels can be fitted."""
-    if data.labels is None:
-        raise XplainError(
-            "A fit needs labels, and these images have none. Use class folders or a label table, or take a model's "
-            "predictions: images.labelled_by(classifier)."
-        )
-    if len(data.classes) < 2:
-        raise XplainError(f"A fit needs two classes or more, but every image is {listing(data.classes)}. Add another.")
-    counts = Counter(data.labels)
-    if scarce := [name for name in data.classes if counts[name] < 2]:
-        raise XplainError(f"A fit needs at least 2 readable images of each class. Add more of {listing(scarce)}.")
-    return pd.Index(data.classes).get_indexer(data.labels).astype(np.int64)
-
-
-def hold_out(labels: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator, share: float = 0.1) -> np.ndarray:
-    """Mark about this share of each class, in whole groups, and never more than half of a class."""
-    totals = np.bincount(labels)
-    wanted = np.clip(totals * share, 1, max(10, _MOST_VALIDATION // len(totals)))
-    members = list(pd.Series(labels).groupby(np.arange(len(labels)) if groups is None else groups).indices.values())
-    taken, held = np.zeros_like(totals), np.zeros(len(labels), bool)
-    for choice in rng.permutation(len(members)):
-        counts = np.bincount(labels[members[choice]], minlength=len(totals))
-        if ((counts > 0) & (taken < wanted)).any() and (2 * (taken + counts) <= totals).all():
-            taken += counts
-            held[members[choice]] = True
-    if not held.any():
-        raise XplainError("No group can be held out for validation: each has over half of a class. Use smaller groups.")
-    return held
-
-
-def harmless_views(small: Tensor, labels: Tensor) -> list[int]:
-    """Leave out mirrorings that the data shows to matter, as they do for digits, chest X-rays or a left kidney.
-
-    For each class, half of the sample gives the mean difference between an image and its mirror. The mirroring
-    matters if that tells which is which in the other half.
-    """
-
-    def describe(images: Tensor) -> Tensor:
-        maps = [resize(part, 8).flatten(1) for part in (images, images.diff(dim=2).abs(), images.diff(dim=3).abs())]
-        return torch.cat(maps, 1)
-
-    def matters(number: int) -> bool:
-        differences = describe(small) - describe(view(small, number))
-        differences /= differences.square().mean(0).sqrt() + 1e-4
-        for label in labels.unique():
-            own = differences[labels == label]
-            told = (own[1::2] @ own[::2].mean(0) > 0).float()
-            if len(told) and told.mean() > max(_ORIENTED, 0.5 + 1.4 / len(told) ** 0.5):
-                return True
-        return False
-
-    allowed = sum(bit for bit in (MIRROR, FLIP) if not matters(bit))
-    if allowed == MIRROR | FLIP and not matters(TRANSPOSE):
-        allowed |= TRANSPOSE
-    return [number for number in range(8) if number & allowed == number]
-
-
-def taking_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random order in which each class comes once before any comes again."""
-    order = rng.permutation(len(labels))
-    turn = pd.Series(labels[order]).groupby(labels[order]).cumcount().to_numpy()
-    return order[np.lexsort((labels[order], turn))]

@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from xplain_i2i.data.splits import taking_turns
 from xplain_i2i.nets.backbone import Backbone, Probe
 from xplain_i2i.training.loop import Phase
-from xplain_i2i.training.pool import Pool, taking_turns
+from xplain_i2i.training.pool import Pool
 from xplain_i2i.training.scores import balanced_mean
 
 _MOST_IMAGES = 2400
