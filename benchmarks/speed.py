@@ -2,7 +2,6 @@
 
 import argparse
 import copy
-import os
 import shutil
 import subprocess
 import sys
@@ -20,19 +19,23 @@ from xplain_i2i.training.fitted import Spec
 
 USUAL_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
 CHEAP_MODEL = "import xplain_i2i as xi\nmodel = xi.Classifier(lambda x: 9 * x.mean((2, 3)), size=32, output='logits')\n"
+# A child of this large process would inherit its peak memory, so a small one stands between.
+MEASURING = """import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def python(*arguments, watch=None):
     """Run a fresh process. Give its seconds, its peak memory, and when it made the file to `watch` for."""
     start, found = time.perf_counter(), {}
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    while watch and not watch.exists() and not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+    process = subprocess.Popen([sys.executable, "-c", MEASURING, *map(str, arguments)], stdout=subprocess.PIPE)
+    while watch and not watch.exists() and process.poll() is None:
         time.sleep(0.1)
         found["seconds until training"] = time.perf_counter() - start
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    peak = process.communicate()[0]
+    if process.returncode:
         sys.exit(f"{arguments} failed")
-    return {"seconds": time.perf_counter() - start, "peak GB": usage.ru_maxrss / 1e6, **found}
+    return {"seconds": time.perf_counter() - start, "peak GB": int(peak) / 1e6, **found}
 
 
 def command(*arguments, out, watch=None):
@@ -155,7 +158,10 @@ def main():
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     for name in options.parts:
-        print(f"\n{name}\n{pd.DataFrame(parts[name](options)).round(3).to_string(index=False, na_rep='')}", flush=True)
+        square = torch.rand(2000, 2000)
+        rate = 16 / np.median([timed(torch.mm, square, square) for _ in range(7)])  # A shared machine's speed drifts.
+        table = pd.DataFrame(parts[name](options)).round(3).to_string(index=False, na_rep="")
+        print(f"\n{name}, at {rate:.0f} GFLOP/s\n{table}", flush=True)
 
 
 if __name__ == "__main__":

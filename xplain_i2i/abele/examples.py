@@ -8,7 +8,7 @@ import torch
 from xplain_i2i.abele.space import Point, Space
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import resize
-from xplain_i2i.explainer import CLEAR_MARGIN, margins
+from xplain_i2i.explainer import CLEAR_MARGIN
 from xplain_i2i.results import Sweep
 from xplain_i2i.results.abele import Strip
 from xplain_i2i.results.rules import Rule
@@ -16,7 +16,7 @@ from xplain_i2i.results.rules import Rule
 
 def confirmed(space: Space, outcome: str) -> list[Point]:
     label = space.case.classes.index(outcome)
-    return [p for p in space.points if p.label == label and margins(p.probabilities)[label] > CLEAR_MARGIN]
+    return [p for p in space.points if p.label == label and p.margins[label] > CLEAR_MARGIN]
 
 
 def _covered(rule: Rule, points: list[Point]) -> list[Point]:
@@ -50,21 +50,32 @@ def counter_exemplars(space: Space, rules: list[Rule]) -> list[tuple[Rule, Point
     return sorted(found, key=cost)
 
 
-def sweep(space: Space, point: Point) -> Sweep:
-    """The way to a counter-exemplar, which alone was shown to the classifier."""
-    between = space.decode(space.code + np.array([[0.25], [0.5], [0.75]]) * (point.code - space.code))
-    unseen = np.full((len(between), len(point.probabilities)), np.nan)
-    images = torch.cat([between, point.image.float()[None]])
-    return Sweep(list(to_array(images)), np.vstack([unseen, point.probabilities]))
+def sweeps(space: Space, points: list[Point]) -> dict[str, Sweep]:
+    """The way to each counter-exemplar, which alone was shown to the classifier."""
+    shares, classes = np.array([[0.25], [0.5], [0.75]]), space.case.classes
+    unseen = np.full((len(shares), len(classes)), np.nan)
+    drawn = _drawn(space, [shares * (point.code - space.code) for point in points])
+    return {
+        classes[point.label]: Sweep([*images, to_array(point.image)], np.vstack([unseen, point.probabilities]))
+        for point, images in zip(points, drawn, strict=True)
+    }
 
 
 def strips(space: Space, rules: list[Rule]) -> dict[str, Strip]:
     """Five images for each direction, from the explained one to well past the first bound on it."""
-    result: dict[str, Strip] = {}
+    positions, offsets = {}, []
     for condition in (condition for rule in rules for condition in rule.conditions):
-        if condition.name not in result:
+        if condition.name not in positions:
             end = np.copysign(max(2.2 * abs(condition.threshold), 2.0), condition.threshold)
-            positions = np.sort(np.linspace(0, end, 5))
-            images = space.decode(space.code + positions[:, None] * condition.direction)
-            result[condition.name] = Strip(positions.tolist(), list(to_array(images)))
-    return result
+            positions[condition.name] = np.sort(np.linspace(0, end, 5))
+            offsets.append(positions[condition.name][:, None] * condition.direction)
+    drawn = zip(positions.items(), _drawn(space, offsets), strict=True)
+    return {name: Strip(places.tolist(), images) for (name, places), images in drawn}
+
+
+def _drawn(space: Space, offsets: list[np.ndarray]) -> list[list[np.ndarray]]:
+    """The images for each of several equally long runs of offsets from the image's code."""
+    if not offsets:
+        return []
+    images = to_array(space.decode(space.code + np.concatenate(offsets)))
+    return [list(run) for run in np.split(images, len(offsets))]

@@ -99,7 +99,7 @@ class AbeleExplainer(Explainer[AbeleExplanation]):
         image = to_array(case.image)
         return AbeleExplanation(
             **case.fields(saliency.refine(case, _first_map(space)), warnings),
-            sweeps={case.classes[point.label]: examples.sweep(space, point) for point in unlike},
+            sweeps=examples.sweeps(space, unlike),
             code=space.code,
             surrogate=surrogate,
             rule=rule,

@@ -11,7 +11,6 @@ from deap import base, tools
 
 from xplain_i2i.abele.space import Point, Space
 from xplain_i2i.errors import XplainError, check_count
-from xplain_i2i.explainer import margins
 
 _RANDOM_STATE = threading.Lock()
 
@@ -108,7 +107,7 @@ def _boundary_fitness(space: Space, point: Point, same: bool) -> float:
     """Being on the wanted side counts most, then being near the decision boundary, then being near the image."""
     case = space.case
     on_side = point.label == case.prediction if same else point.label in case.toward
-    margin = abs(margins(point.probabilities)[case.prediction])
+    margin = abs(point.margins[case.prediction])
     return 2.0 * on_side - np.tanh(margin / 4) - 0.1 * float(np.sqrt(np.mean((point.code - space.code) ** 2)))
 
 

@@ -1,6 +1,7 @@
 """The latent space around one image, and every point in it that the classifier has judged."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.data.pixels import distance, with_channels
-from xplain_i2i.explainer import Case
+from xplain_i2i.explainer import Case, margins
 
 _UNUSUAL = 0.01
 _DRAWS = 8
@@ -22,9 +23,13 @@ class Point:
     probabilities: np.ndarray
     distance: float
 
-    @property
+    @cached_property
     def label(self) -> int:
         return int(self.probabilities.argmax())
+
+    @cached_property
+    def margins(self) -> np.ndarray:
+        return margins(self.probabilities)
 
 
 class Space:

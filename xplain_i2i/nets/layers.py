@@ -7,8 +7,20 @@ from itertools import pairwise
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+_FEW_PIXELS = 512
+
+
+class Pointwise(nn.Conv2d):
+    """A plain 1 × 1 convolution. On a CPU's small maps, a matrix product does it without the costly set-up."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.is_cpu and input.ndim == 4 and input[:, 0].numel() <= _FEW_PIXELS:
+            return F.linear(input.movedim(1, -1), self.weight.flatten(1), self.bias).movedim(-1, 1)
+        return super().forward(input)
 
 
 def channels_last(network: Any) -> Any:
@@ -45,5 +57,8 @@ def folded(network: Any, probe: Callable[[Any], Tensor]) -> Any:
             statistics: Any = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
             conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
             fast.set_submodule(names[norm], getattr(norm, "act", nn.Identity()))
+    for conv in (layer for layer in fast.modules() if type(layer) is nn.Conv2d):
+        if (conv.kernel_size, conv.stride, conv.padding, conv.groups) == ((1, 1), (1, 1), (0, 0), 1):
+            conv.__class__ = Pointwise
     unchanged = (probe(fast) - before).abs().max() <= 1e-3 * before.abs().max()
     return channels_last(fast if unchanged else copy.deepcopy(network)).eval()

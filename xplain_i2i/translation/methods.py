@@ -62,7 +62,8 @@ class Gated(Method):
 
         def draw(rows: Tensor, targets: Tensor) -> Tensor:
             need = _need(features.logits[rows], targets)
-            once = self._steered(small[rows], targets, features.rows(rows)).apply(images[rows], need)
+            shared = rows if len(images) > 1 else slice(None)  # The editor reads a lone image once for all targets.
+            once = self._steered(small[shared], targets, features.rows(shared)).apply(images[rows], need)
             seen = backbone(once)
             return self._steered(once, targets, seen).apply(once, need * (0.4 + 0.6 * _need(seen.logits, targets)))
 
