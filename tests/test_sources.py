@@ -70,6 +70,11 @@ def test_loose_images(tmp_path):
         "image,mel,nv,NA,split,lesion\n007,1.0,0.0,0.0,train,a\n008,0,1,0,train,a\n009,0,0,1,train,\n010,0,1,0,test,b",
         TABLE + "007,mel,train,a\n",
         TABLE.replace("mel,train", "mel,Train."),
+        TABLE.replace("\n", "\r"),
+        TABLE.replace("\n", ",,\n"),
+        TABLE.replace("mel", "mel\u00a0"),
+        "".join(f'"{line}"\n'.replace(",", '","') for line in TABLE.splitlines()),
+        "image;mel;nv;NA;split;lesion\n007;1,0;0,0;;train;a\n008;FALSE;TRUE;FALSE;train;a\n009;;;1;train;",
     ],
 )
 def test_tables_as_people_save_them(table, text):
@@ -90,6 +95,8 @@ def test_tables_as_people_save_them(table, text):
         (TABLE, {"label": "nope"}, "no column 'nope'"),
         (TABLE, {"split": "val"}, "'train', 'test'"),
         (TABLE, {"encoding": "utf-16"}, "CSV UTF-8"),
+        (TABLE.replace("mel", "mél"), {"encoding": "cp1252"}, "CSV UTF-8"),
+        ("sep=,\n" + TABLE, {}, "'sep='.*header the first line"),
         ("My study\n" + TABLE, {}, "header the first line"),
         ("image,a,b\n007,1,0\n008,1,1\n009,0,1", {}, "'008'.*exactly one"),
         ("", {}, "no rows"),

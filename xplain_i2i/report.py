@@ -35,7 +35,7 @@ def write_report(
     true, and then its saved explanations are still kept, except where one has the same number and name.
     """
     folder, earlier = shards.once(lambda: _claim(out, title, replace))
-    sheets: list[Sheet] = []
+    sheets: list[Any] = []
     tables, failures = [], []
     for number, result in enumerate(results, 1):
         if saved_before := earlier.pop(number, None):
@@ -50,7 +50,7 @@ def write_report(
         rows.insert(0, "image", result.name)
         tables.append(rows.assign(prediction=result.prediction, queries=result.queries, saved=saved, error=""))
         if len(sheets) < MOST_ON_PAGE:
-            sheets.append(result.sheet())
+            sheets.append(html.rendered(result.sheet()))
     if earlier:
         raise _other_report(folder)
     if failures:

@@ -8,21 +8,29 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
 from PIL import Image
 
 from xplain_i2i.display.maps import as_bytes
 from xplain_i2i.display.sheet import Sheet
 
 _LONGEST = 384
+_LONGEST_LOSSLESS = 128
+
+
+def rendered(sheet: Sheet) -> Markup:
+    """One sheet without styles. This takes far less memory than its arrays."""
+    return Markup(_templates().get_template("sheet.html").render(sheet=sheet))
 
 
 def fragment(sheet: Sheet) -> str:
     """One sheet with its styles, for a notebook."""
-    return _templates().get_template("sheets.html").render(sheets=[sheet])
+    return _templates().get_template("style.html").render() + str(rendered(sheet))
 
 
-def page(title: str, sheets: Sequence[Sheet]) -> str:
-    return _templates().get_template("page.html").render(title=title, sheets=sheets)
+def page(title: str, sheets: Sequence[Sheet | Markup]) -> str:
+    parts = [rendered(sheet) if isinstance(sheet, Sheet) else sheet for sheet in sheets]
+    return _templates().get_template("page.html").render(title=title, sheets=parts)
 
 
 @cache
@@ -36,7 +44,7 @@ def _data_uri(image: np.ndarray, lossless: bool = True) -> str:
     picture = Image.fromarray(as_bytes(image))
     picture.thumbnail((_LONGEST, _LONGEST))
     buffer = io.BytesIO()
-    kind = "png" if lossless else "jpeg"
+    kind = "png" if lossless and max(picture.size) <= _LONGEST_LOSSLESS else "jpeg"
     picture.save(buffer, kind, compress_level=3, quality=92, subsampling=0)
     return _uri(buffer.getvalue(), kind)
 

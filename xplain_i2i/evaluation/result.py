@@ -73,7 +73,9 @@ class Benchmark:
                 row["realism"] = term
         measured = [name for name in COLUMNS if any(name in row for row in rows)]
         table = pd.DataFrame(rows, columns=["position", "image", "method", "prediction", *measured, "error"])
-        curves = {fill: {name: total / count for name, (total, count) in own.items()} for fill, own in sums.items()}
+        curves = {
+            fill: {name: total / count for name, (total, count) in own.items()} for fill, own in sorted(sums.items())
+        }
         return cls(table.set_index("position"), np.array(groups or range(len(images))), curves, dict(pictures))
 
     @property
