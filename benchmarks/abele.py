@@ -6,7 +6,7 @@ import numpy as np
 from common import arguments, black_box, measured_fit, save_montage, show, splits, timed_explanations
 
 import xplain_i2i as xi
-from xplain_i2i.training.scores import balanced_accuracy
+from xplain_i2i.stats import balanced_accuracy
 
 PROBES = 100
 VISIBLE = 0.03

@@ -8,8 +8,8 @@ from common import arguments, black_box, measured_fit, save_montage, show, split
 from sklearn.metrics import roc_auc_score
 
 import xplain_i2i as xi
-from xplain_i2i import saliency
-from xplain_i2i.training.scores import balanced_accuracy
+from xplain_i2i.saliency import search as saliency
+from xplain_i2i.stats import balanced_accuracy
 
 HAM_CLASSES = {"MEL": "melanoma", "NV": "benign"}
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from conftest import lesion_logits, quiet_fit
+from helpers import lesion_logits, quiet_fit
 
 import xplain_i2i as xi
 from xplain_i2i import shards

@@ -1,16 +1,12 @@
-"""Models, images and names that have tripped up other tools, taken through whole jobs."""
-
 import copy
 import csv
-import struct
-import zlib
 from contextlib import nullcontext
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
-from conftest import SIZE, lesion_logits, picture, quiet_fit
+from helpers import SIZE, lesion_logits, picture, quiet_fit
 from onnx import TensorProto, helper
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -83,15 +79,6 @@ def test_one_channel_half_precision_and_non_square_at_once(backend, few):
     assert explanation.image.shape == (24, 40, 1) and np.isfinite(explanation.saliency).all()
 
 
-def test_a_baseline_does_not_depend_on_where_normalisation_happens(few):
-    model = network().eval()
-    inside = wrap(lambda x: model((x - 0.5) / 0.1), few.classes, mean=0, std=1)
-    maps = [xi.CaptumExplainer(c, "integrated-gradients").explain(few[1]) for c in (wrap(model, few.classes), inside)]
-    np.testing.assert_allclose(maps[0].saliency, maps[1].saliency, atol=1e-3 * np.abs(maps[0].saliency).max())
-    cams = [xi.CaptumExplainer(wrap(model, few.classes)).explain(few[1], name).saliency for name in few.classes]
-    assert np.min(cams) >= 0 < np.max(cams)
-
-
 def test_a_huge_photograph_among_other_sizes(backend, translator, classifier, few, tmp_path):
     sizes = [(32, 32), (6000, 4000), (50, 90)]
     for index, size in enumerate(sizes):
@@ -100,17 +87,6 @@ def test_a_huge_photograph_among_other_sizes(backend, translator, classifier, fe
         assert explanation.saliency.shape == explanation.image.shape[:2] == (SIZE, SIZE)
         assert np.abs(explanation.image - few[1]).mean() < 0.03
     assert (translator.distances(tmp_path).idxmin(axis=1) == "melanoma").all()
-
-
-@pytest.mark.parametrize("side", [9000, 100_000])
-def test_a_file_past_the_pixel_limit_is_refused_from_its_header(classifier, tmp_path, side):
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
-    header = chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    (tmp_path / "vast.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
-    with pytest.raises(xi.XplainError, match=r"vast\.png is past the limit of 80,000,000 pixels"):
-        classifier.predict_proba(tmp_path / "vast.png")
 
 
 @pytest.mark.filterwarnings("ignore:The classifier has not learned")

@@ -20,10 +20,10 @@ from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
 from xplain_i2i.data.pixels import distance
 from xplain_i2i.data.sources import as_images
-from xplain_i2i.devices import CPU
 from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_count, listing
 from xplain_i2i.lockstep import together
 from xplain_i2i.results import Counterfactual, Explanation, Failure
+from xplain_i2i.runtime.devices import CPU
 
 MAX_EXPLAINED_PIXELS = 1024 * 1024
 CLEAR_MARGIN = 1e-3  # Above the rounding that differs between batches, so that a verdict holds when checked alone.
@@ -193,11 +193,3 @@ def match_classes(classifier: Classifier, classes: list[str], owner: str) -> lis
             f"Give the classifier the same names with classes=, or fit the {owner} on images.labelled_by(classifier)."
         )
     return [classes.index(name) for name in classifier.classes]
-
-
-def margins(probabilities: np.ndarray) -> np.ndarray:
-    """Each class's log-probability less that of its strongest rival: positive only for the chosen class."""
-    logs = np.log(probabilities.clip(1e-12))
-    ranked = np.sort(logs, axis=-1)
-    best, second = ranked[..., -1:], ranked[..., -2:-1]
-    return logs - np.where(logs == best, second, best)

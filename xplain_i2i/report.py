@@ -59,15 +59,15 @@ def write_report(
         sheets.append(Sheet("More images", [f"This page shows the first {MOST_ON_PAGE}. explanations.csv lists all."]))
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["image", "error"])
     table["error"] = table.pop("error")
-    shards.once(lambda: storage.write_csv(folder / "explanations.csv", table))
+    shards.once(lambda: storage.write_table(folder / "explanations.csv", table))
     page = [*introduction, *sheets, *conclusion]
-    shards.once(lambda: storage.write(folder / "index.html", html.page(title, page).encode()))
+    shards.once(lambda: storage.write_file(folder / "index.html", html.page(title, page).encode()))
     return table
 
 
 def _claim(out: storage.PathLike, title: str, replace: bool) -> tuple[Path, dict[int, list[Path]]]:
     """The folder, and by number the saved explanations that must not be lost."""
-    folder, earlier = storage.claim(out, KIND), defaultdict(list)
+    folder, earlier = storage.check_folder(out, KIND), defaultdict(list)
     if replace or not storage.holds(folder, KIND):
         storage.save(folder, KIND, {"title": title})
     for path in () if replace else folder.glob("*/explanation.json"):

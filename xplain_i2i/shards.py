@@ -3,7 +3,6 @@
 A lone process does all the work. So does one whose program has set up `torch.distributed` for its own ends.
 """
 
-import atexit
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import cache
@@ -12,8 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from xplain_i2i.devices import usual_device
 from xplain_i2i.errors import XplainError
+from xplain_i2i.runtime.processes import process_count
 
 _T = TypeVar("_T")
 _PATIENCE = timedelta(days=2)  # A process may wait this long for the others to finish their images.
@@ -21,13 +20,7 @@ _PATIENCE = timedelta(days=2)  # A process may wait this long for the others to 
 
 @cache
 def count() -> int:
-    if not distributed.is_available() or not distributed.is_torchelastic_launched() or distributed.is_initialized():
-        return 1
-    if torch.cuda.is_available():
-        torch.cuda.set_device(usual_device())
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=_PATIENCE)
-    atexit.register(distributed.destroy_process_group)
-    return distributed.get_world_size()
+    return process_count()
 
 
 def rank() -> int:

@@ -74,6 +74,10 @@ class Autoencoder(Fitted):
     def latents(self) -> int:
         return self.method.latents
 
+    @property
+    def codebook(self) -> Codebook:
+        return self.networks.codebook
+
     def _build(self) -> dict[str, nn.Module]:
         return self.method.build() | {"codebook": Codebook(self.latents)}
 

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.optim import Adam, AdamW, Optimizer
 
 from xplain_i2i.data.pixels import resize, with_channels
+from xplain_i2i.edits.edit import Edit
 from xplain_i2i.nets.backbone import Backbone, Features
-from xplain_i2i.nets.editor import Edit, Editor
+from xplain_i2i.nets.editor import Editor
 from xplain_i2i.training.loop import Phase
 from xplain_i2i.training.phases import Attempt, EditorPhase
 from xplain_i2i.training.pool import Pool

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xplain_i2i import saliency
 from xplain_i2i.abele import examples
 from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.abele.neighbourhood import STRATEGIES, Neighbourhood, explore
@@ -16,10 +15,10 @@ from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.errors import XplainError, check_choice, check_count, either
 from xplain_i2i.explainer import Case, Explainer, match_classes
-from xplain_i2i.nets.layers import digest
 from xplain_i2i.results import AbeleExplanation
 from xplain_i2i.results.rules import Surrogate
-from xplain_i2i.training.scores import balanced_accuracy
+from xplain_i2i.saliency import search as saliency
+from xplain_i2i.stats import balanced_accuracy
 
 _LEAST_QUERIES = 20
 _MOST_HELD_OUT = 200
@@ -71,7 +70,7 @@ class AbeleExplainer(Explainer[AbeleExplanation]):
 
     def settings(self) -> dict[str, Any]:
         own = {"neighbourhood": repr(self.neighbourhood), "exemplars": self.exemplars}
-        return super().settings() | own | {"autoencoder": digest(self.autoencoder.networks)}
+        return super().settings() | own | {"autoencoder": self.autoencoder.fingerprint()}
 
     def _explain(self, case: Case) -> AbeleExplanation:
         space = Space(case, self.autoencoder, self._order, calibrated=not self.neighbourhood.authors)

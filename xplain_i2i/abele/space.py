@@ -9,7 +9,8 @@ from torch import Tensor
 
 from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.data.pixels import distance, with_channels
-from xplain_i2i.explainer import Case, margins
+from xplain_i2i.explainer import Case
+from xplain_i2i.stats import margins
 
 _UNUSUAL = 0.01
 _DRAWS = 8
@@ -38,7 +39,7 @@ class Space:
         self.case, self._autoencoder = case, autoencoder
         own, self._draw = autoencoder.decoder(case.image)
         self.code: np.ndarray = own.cpu().numpy()
-        book = autoencoder.networks.codebook
+        book = autoencoder.codebook
         self._real = book.codes.cpu().numpy()
         self._real_labels = np.argsort(order)[book.labels.cpu().numpy()]
         # A trained discriminator is near 0.5 everywhere, so its score is compared with those of real images.

@@ -12,7 +12,7 @@ from statsmodels.regression.linear_model import OLS
 
 from xplain_i2i.auditing.attributes import Attribute
 from xplain_i2i.auditing.findings import LEAST_SIZE, Test, estimate, tested_classes
-from xplain_i2i.intervals import LEAST_GROUPS
+from xplain_i2i.stats import MIN_GROUPS
 
 _MOST_PREDICTED = 10_000
 _MOST_WEIGHT = 10
@@ -47,7 +47,7 @@ def _contrast(test: Test, attribute: Attribute, rows: pd.DataFrame) -> Test:
     mixed = by_site.transform("max") > by_site.transform("min")
     usable = rows[mixed["member"]]
     sides = [rows["member"] == 0, rows["member"] == 1] + ([rows["value"] == 0, rows["value"] == 1] * attribute.binary)
-    if min(rows.loc[side & mixed.all(axis=1), "group"].nunique() for side in sides) < LEAST_GROUPS:
+    if min(rows.loc[side & mixed.all(axis=1), "group"].nunique() for side in sides) < MIN_GROUPS:
         within = " within sites" * (rows["site"].nunique() > 1)
         return replace(test, images=len(rows), note=f"cannot be estimated: it or the class hardly varies{within}")
     centred = usable[["value", "member"]] - usable.groupby("site")[["value", "member"]].transform("mean")
@@ -72,7 +72,7 @@ def predictability(attributes: list[Attribute], labels: np.ndarray, groups: np.n
     classes = sorted(set(labels))
     for label in (classes[position] for position in tested_classes(classes)):
         member = labels == label
-        if min(len(set(groups[member])), len(set(groups[~member]))) >= 2 * LEAST_GROUPS:
+        if min(len(set(groups[member])), len(set(groups[~member]))) >= 2 * MIN_GROUPS:
             model, folds = LogisticRegression(class_weight="balanced"), GroupKFold(5, shuffle=True, random_state=0)
             scores = cross_val_predict(model, values, member, groups=groups, cv=folds, method="decision_function")
             weights = [np.ones(len(rows)), *counts[:, members]]

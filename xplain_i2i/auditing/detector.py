@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xplain_i2i import storage
-from xplain_i2i.devices import seeded
 from xplain_i2i.nets.layers import folded
+from xplain_i2i.runtime.devices import seeded
 
 SIZE = 224
 ARTIFACTS = ("vignette", "ruler", "ink", "patches")

@@ -9,12 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xplain_i2i.auditing.artifacts import DRAWINGS, frame, stroke
 from xplain_i2i.auditing.detector import load_detector
 from xplain_i2i.auditing.measure import framed
 from xplain_i2i.data.decode import through_jpeg
 from xplain_i2i.data.pixels import resize, size_of
-from xplain_i2i.devices import choose_device
+from xplain_i2i.edits.artifacts import DRAWINGS, frame, stroke
+from xplain_i2i.runtime.devices import choose_device
 
 Change = Callable[[Tensor, np.random.Generator], Tensor]
 

@@ -17,8 +17,8 @@ from xplain_i2i.auditing.detector import ARTIFACTS, SIZE, load_detector
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import resize, with_channels
-from xplain_i2i.devices import choose_device
 from xplain_i2i.errors import ImageError, XplainError
+from xplain_i2i.runtime.devices import choose_device
 
 _BATCH = 8
 _COLOUR_SIDE = 56

@@ -13,7 +13,7 @@ from xplain_i2i.auditing import edits
 from xplain_i2i.auditing.attributes import Attribute
 from xplain_i2i.auditing.findings import Test, mean_estimate, tested_classes
 from xplain_i2i.data.pixels import with_channels
-from xplain_i2i.intervals import LEAST_GROUPS
+from xplain_i2i.stats import MIN_GROUPS
 
 EDITED = 48
 _LEAST_EFFECT = 0.1
@@ -66,7 +66,7 @@ def reliance(
         rows = attribute.values[chosen] == 0 if attribute.binary else np.ones(len(chosen), bool)
         for position in tested_classes(list(said.columns)):
             found: dict[str, Any] = {"note": "cannot be estimated: too few images to edit"}
-            if len(set(groups[chosen][rows])) >= LEAST_GROUPS:
+            if len(set(groups[chosen][rows])) >= MIN_GROUPS:
                 found = {**mean_estimate(shifts[attribute.name][rows, position], groups[chosen][rows])}
                 size, bar = abs(found["effect"]), max(_LEAST_EFFECT, _CONTROL_FACTOR * usual[position])
                 agreement = _agreement(attribute, np.sign(found["effect"]) * said.iloc[:, position], groups)

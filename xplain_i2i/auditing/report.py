@@ -59,7 +59,9 @@ class Audit:
 
     def save(self, out: storage.PathLike) -> Path:
         """Write `index.html` and the tables. A folder that holds an audit of other data or settings is refused."""
-        return shards.once(lambda: self._write(storage.reserve(out, "audit", **self.settings)))
+        with storage.JobFolder(out, "audit") as job:
+            job.require(self.settings)
+            return shards.once(lambda: self._write(job.path))
 
     def _write(self, folder: Path) -> Path:
         weights = self.measurements[["image"]].copy()
@@ -67,11 +69,11 @@ class Audit:
             self.findings.loc[self.findings["flagged"], "attribute"].unique() if "label" in self.measurements else ()
         ):
             weights[name] = self.weights(name).to_numpy()
-        storage.write_csv(folder / "weights.csv", weights)
+        storage.write_table(folder / "weights.csv", weights)
         for name in ("measurements", "findings", "duplicates", "subgroups", "translations"):
             if (table := getattr(self, name)).shape[1]:
-                storage.write_csv(folder / f"{name}.csv", table)
-        storage.write(folder / "index.html", html.page("Audit", [self.sheet()]).encode())
+                storage.write_table(folder / f"{name}.csv", table)
+        storage.write_file(folder / "index.html", html.page("Audit", [self.sheet()]).encode())
         return folder
 
     def __repr__(self) -> str:

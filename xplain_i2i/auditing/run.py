@@ -23,7 +23,6 @@ from xplain_i2i.data.pixels import shrink
 from xplain_i2i.data.sources import load_images
 from xplain_i2i.errors import XplainError, XplainWarning, check_count, listing
 from xplain_i2i.explainer import checked_classifier
-from xplain_i2i.nets.layers import digest
 from xplain_i2i.translation.translator import MEASURED_SIDE, Translator
 
 _MOST_CLASSIFIED = 2000
@@ -100,7 +99,7 @@ def audit(
             "site": None if sites is None else zlib.crc32(sites.tobytes()),
             "seed": seed,
             "classifier": classifier and classifier.fingerprint(),
-            "translator": translator and digest(translator.networks),
+            "translator": translator and translator.fingerprint(),
         },
     )
 

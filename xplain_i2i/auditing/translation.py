@@ -12,7 +12,7 @@ from xplain_i2i.auditing.attributes import SKIN_COLOURS, Attribute, Function
 from xplain_i2i.auditing.detector import ARTIFACTS
 from xplain_i2i.auditing.findings import LEAST_SIZE, Test, mean_estimate, tested_classes
 from xplain_i2i.auditing.measure import apply, framed, measure
-from xplain_i2i.intervals import LEAST_GROUPS
+from xplain_i2i.stats import MIN_GROUPS
 from xplain_i2i.translation.translator import Translator
 
 
@@ -40,7 +40,7 @@ def changes(attributes: list[Attribute], after: pd.DataFrame, classes: list[str]
         rows = wide.index.to_numpy()
         for label in (classes[position] for position in tested_classes(classes)):
             found: dict[str, Any] = {"note": "cannot be estimated: too few images"}
-            if len(set(groups[rows])) >= LEAST_GROUPS:
+            if len(set(groups[rows])) >= MIN_GROUPS:
                 found = mean_estimate((wide[label] - wide.drop(columns=label).mean(axis=1)).to_numpy(), groups[rows])
                 # An artifact that the set lacks has no spread, and a trace of it must not count as a large change.
                 spread = max(attribute.spread, 0.2 if attribute.binary else 1e-6)

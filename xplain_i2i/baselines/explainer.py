@@ -18,11 +18,12 @@ from xplain_i2i.classifier.models import module_of
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import blur, resize, size_of
-from xplain_i2i.devices import seeded
+from xplain_i2i.edits.fills import FILL_BLUR
 from xplain_i2i.errors import XplainError, check_choice, check_count
 from xplain_i2i.explainer import Case, Explainer
 from xplain_i2i.results import Explanation
-from xplain_i2i.saliency import FILL_BLUR, log_odds
+from xplain_i2i.runtime.devices import seeded
+from xplain_i2i.stats import log_odds
 
 _SMOOTHING = 0.04
 

@@ -13,10 +13,10 @@ import torch
 from torch import nn
 
 from xplain_i2i.classifier.outputs import unwrap
-from xplain_i2i.devices import choose_device
 from xplain_i2i.errors import XplainError
 from xplain_i2i.nets.layers import folded
 from xplain_i2i.nets.pretrained import fetching, input_channels, open_timm
+from xplain_i2i.runtime.devices import choose_device
 from xplain_i2i.storage import as_path
 
 ONE_VS_REST = "multi_label_classification"

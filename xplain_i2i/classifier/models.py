@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from xplain_i2i.devices import CPU
 from xplain_i2i.errors import XplainError
+from xplain_i2i.runtime.devices import CPU
 
 
 def module_of(model: Any) -> nn.Module | None:

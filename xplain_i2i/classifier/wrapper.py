@@ -16,11 +16,10 @@ from xplain_i2i.classifier.loading import describe
 from xplain_i2i.data.imageset import class_names
 from xplain_i2i.data.pixels import resize, with_channels
 from xplain_i2i.data.sources import as_images
-from xplain_i2i.devices import batch_factor, choose_device
 from xplain_i2i.errors import ImageError, XplainError, check_choice, check_count
 from xplain_i2i.lockstep import batched
+from xplain_i2i.runtime.devices import batch_factor, choose_device
 from xplain_i2i.storage import PathLike
-from xplain_i2i.training.run import Budget
 
 _BATCH_PIXELS = 6 * 224 * 224  # On a CPU, larger batches fall out of the cache and run slower.
 
@@ -127,10 +126,9 @@ class Classifier:
                 paper's, and the default for that `arch`), or "tiny", which trains from scratch and downloads nothing.
             size: by default the images' own, up to 224 px.
         """
-        from xplain_i2i.classifier.baseline import fit_folder
+        from xplain_i2i.fitting.classifier import fit_folder
 
-        budget = Budget.of(minutes, steps, 10)
-        classifier = cls.load(fit_folder(data, arch, out, budget, preset, size, seed, device, progress))
+        classifier = cls.load(fit_folder(data, arch, out, minutes, steps, preset, size, seed, device, progress))
         classifier.model.to(choose_device(device))
         return classifier
 

@@ -168,9 +168,9 @@ def audit(
     **table: Any,
 ) -> None:
     """Look for vignetting, rulers, skin tone and other shortcuts. Exits with 1 if any image cannot be read."""
-    from xplain_i2i.storage import claim
+    from xplain_i2i.storage import check_folder
 
-    claim(out, "audit")
+    check_folder(out, "audit")
     found = xi.audit(
         xi.load_images(data, **table),
         None if classifier is None else open_classifier(classifier),

@@ -13,7 +13,7 @@ import pandas as pd
 from torch import Tensor
 
 from xplain_i2i.data.decode import decode, to_array
-from xplain_i2i.data.readers import read_ahead
+from xplain_i2i.data.prefetch import read_ahead
 from xplain_i2i.errors import ImageError, XplainError, check_count, listing
 
 _HASHED = 64

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xplain_i2i.devices import batch_factor
+from xplain_i2i.runtime.devices import batch_factor
 
 _LUMA = (0.299, 0.587, 0.114)
 

@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
-from xplain_i2i.data.decode import SUFFIXES, is_one_image, name_of
+from xplain_i2i.data.decode import SUFFIXES, ImageLike, is_one_image, name_of
 from xplain_i2i.data.folders import image_files, read_folder
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.tables import from_table, read_table
@@ -21,6 +21,9 @@ from xplain_i2i.errors import XplainError, listing
 from xplain_i2i.storage import PathLike, as_path
 
 _TABLES = (".csv", ".tsv", ".txt")
+
+ImageSource = ImageSet | ImageLike | pd.DataFrame | Dataset[object] | Iterable[object]
+"""Whatever `load_images` opens."""
 
 
 def load_images(
@@ -91,6 +94,16 @@ def as_images(images: Any) -> ImageSet:
     if isinstance(images, str | os.PathLike) and as_path(images).is_dir():
         images = image_files(as_path(images))
     return ImageSet.of(*_items(images)) if _is_dataset(images) else load_images(images)
+
+
+def images_to_fit(source: ImageSource) -> ImageSet:
+    """Return the images that a fit may learn from."""
+    return load_images(source)
+
+
+def images_to_score(source: ImageSource) -> ImageSet:
+    """Return the images that a benchmark may score."""
+    return as_images(source)
 
 
 def _refuse(where: str, **options: object) -> None:

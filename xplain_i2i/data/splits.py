@@ -42,7 +42,7 @@ def hold_out(labels: np.ndarray, groups: np.ndarray | None, rng: np.random.Gener
     return held
 
 
-def taking_turns(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def interleave_classes(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A random order in which each class comes once before any comes again."""
     order = rng.permutation(len(labels))
     turn = pd.Series(labels[order]).groupby(labels[order]).cumcount().to_numpy()

@@ -13,7 +13,7 @@ from xplain_i2i.auditing.run import audit
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import shrink
-from xplain_i2i.data.splits import taking_turns
+from xplain_i2i.data.splits import interleave_classes
 from xplain_i2i.demo.material import Material
 from xplain_i2i.display.sheet import Section, Sheet, Tile
 from xplain_i2i.errors import XplainError, check_choice
@@ -50,7 +50,7 @@ def run_demo(out: storage.PathLike, given: Material, minutes: float | None = Non
         ],
         sections=[_gallery(given)],
     )
-    shown = test[taking_turns(pd.Index(test.classes).get_indexer(test.labels), np.random.default_rng(0))]
+    shown = test[interleave_classes(pd.Index(test.classes).get_indexer(test.labels), np.random.default_rng(0))]
     explanations = chain(
         TranslationExplainer(classifier, translator).explain_each(shown[:6]),
         AbeleExplainer(classifier, autoencoder).explain_each(shown[:3]),
@@ -64,7 +64,7 @@ def run_demo(out: storage.PathLike, given: Material, minutes: float | None = Non
 
 def _claim(out: storage.PathLike) -> Path:
     """Other data is refused by the fits, before the page is replaced."""
-    folder = storage.claim(out, KIND)
+    folder = storage.check_folder(out, KIND)
     if not storage.holds(folder, KIND):
         storage.save(folder, KIND, {"title": _TITLE})
     with storage.opened(folder, KIND) as (content, _):

@@ -10,9 +10,9 @@ from torch import Tensor
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import decode
 from xplain_i2i.data.pixels import blur
+from xplain_i2i.edits.fills import FILL_BLUR
 from xplain_i2i.errors import check_choice
 from xplain_i2i.results import Explanation
-from xplain_i2i.saliency import FILL_BLUR
 
 STEPS = 16
 FILLS: dict[str, Callable[[Tensor], Tensor]] = {

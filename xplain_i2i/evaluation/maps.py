@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.pixels import blur, resize, size_of
-from xplain_i2i.devices import seeded
+from xplain_i2i.edits.fills import FILL_BLUR
 from xplain_i2i.errors import XplainError
 from xplain_i2i.evaluation.curves import deletion_insertion, ranks
 from xplain_i2i.evaluation.trial import Trial
-from xplain_i2i.saliency import FILL_BLUR, log_odds
+from xplain_i2i.runtime.devices import seeded
+from xplain_i2i.stats import log_odds
 
 _PERTURBATIONS = 32
 _NEIGHBOURS = 3

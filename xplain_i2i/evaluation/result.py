@@ -14,7 +14,7 @@ from xplain_i2i.display import html
 from xplain_i2i.errors import check_choice
 from xplain_i2i.evaluation.catalogue import COLUMNS
 from xplain_i2i.evaluation.generated import kernel_terms
-from xplain_i2i.intervals import mean_interval
+from xplain_i2i.stats import mean_interval
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,9 +125,9 @@ class Benchmark:
     def write(self, folder: Path) -> "Benchmark":
         from xplain_i2i.evaluation.page import sheet
 
-        storage.write_csv(folder / "rows.csv", self.rows)
-        storage.write_csv(folder / "summary.csv", self.summary())
-        storage.write(folder / "index.html", html.page("Benchmark", [sheet(self)]).encode())
+        storage.write_table(folder / "rows.csv", self.rows)
+        storage.write_table(folder / "summary.csv", self.summary())
+        storage.write_file(folder / "index.html", html.page("Benchmark", [sheet(self)]).encode())
         return self
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ from xplain_i2i import shards, storage
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import shrink
-from xplain_i2i.data.sources import as_images
+from xplain_i2i.data.sources import images_to_score
 from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_count, listing
 from xplain_i2i.evaluation.catalogue import METRICS, chosen_metrics
 from xplain_i2i.evaluation.masks import mask_reader, matched_masks
@@ -51,7 +51,7 @@ def benchmark(
         or not all(isinstance(e, Explainer) for e in explainers.values())
     ):
         raise XplainError("Pass the explainers by name, such as {'grad-cam': xi.CaptumExplainer(classifier)}.")
-    data, names = as_images(images), chosen_metrics(metrics, masks=masks, judge=judge)
+    data, names = images_to_score(images), chosen_metrics(metrics, masks=masks, judge=judge)
     masks = None if masks is None else matched_masks(masks, data)
     if judge is not None:
         for explainer in explainers.values():
@@ -59,7 +59,7 @@ def benchmark(
     job = _Job(
         {str(name): e for name, e in explainers.items()}, data, names, masks, judge, check_count("seed", seed, 0)
     )
-    folder, methods = shards.once(lambda: job.register(out))
+    folder, methods = job.register(out)
 
     def work() -> None:
         for index in tqdm(shards.own(len(data)), "benchmark", unit="image", disable=not progress or shards.rank() > 0):
@@ -91,13 +91,12 @@ class _Job:
         }
         settings = {"data": self.data.fingerprint(), "metrics": self.metrics, "seed": self.seed}
         others = {"masks": self.masks and self.masks.fingerprint(), "judge": self.judge and self.judge.fingerprint()}
-        folder = storage.reserve(out, KIND, **settings, **others)
-        with storage.opened(folder, KIND) as (content, _):
-            methods = content.get("methods", {})
-        storage.require_same(folder, methods, own)
-        groups = None if self.data.groups is None else self.data.groups.tolist()
-        storage.save(folder, KIND, content | {"methods": methods | own, "images": self.data.names, "groups": groups})
-        return folder, list(methods | own)
+        with storage.JobFolder(out, KIND) as job:
+            job.check(own, "methods")
+            job.require(settings | others)
+            job.require(own, "methods")
+            job.update(images=self.data.names, groups=None if self.data.groups is None else self.data.groups.tolist())
+        return job.path, list(job.record["methods"])
 
     def fill(self, folder: Path, methods: list[str], index: int) -> None:
         original = None

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import decode
-from xplain_i2i.devices import seeded
 from xplain_i2i.explainer import Explainer
 from xplain_i2i.results import Explanation
+from xplain_i2i.runtime.devices import seeded
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class Explanation:
 
     def save(self, path: storage.PathLike) -> Path:
         """Write to a folder that is new, is empty, or holds an earlier explanation."""
-        folder = storage.claim(path, _KIND)
+        folder = storage.check_folder(path, _KIND)
         tensors: dict[str, Tensor] = {}
         storage.save(folder, _KIND, codec.encode(self, tensors), tensors)
         return folder

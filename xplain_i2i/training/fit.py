@@ -16,10 +16,10 @@ from xplain_i2i import shards, storage
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.sources import load_images
 from xplain_i2i.data.splits import class_positions
-from xplain_i2i.devices import choose_device, seeded
 from xplain_i2i.errors import XplainError, XplainWarning, check_choice, check_count, listing
 from xplain_i2i.nets.backbone import Backbone, BackboneSpec
 from xplain_i2i.nets.layers import digest
+from xplain_i2i.runtime.devices import choose_device, seeded
 from xplain_i2i.training.fitted import Fitted, Spec
 from xplain_i2i.training.loop import train
 from xplain_i2i.training.phases import BackbonePhase

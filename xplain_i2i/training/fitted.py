@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from xplain_i2i import storage
-from xplain_i2i.devices import choose_device, seeded
 from xplain_i2i.errors import XplainError
 from xplain_i2i.nets.backbone import Backbone, BackboneSpec
 from xplain_i2i.nets.layers import channels_last, digest
+from xplain_i2i.runtime.devices import choose_device, seeded
 from xplain_i2i.training.loop import Phase
 from xplain_i2i.training.pool import Pool
 
@@ -116,6 +116,10 @@ class Fitted(ABC):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.spec.preset!r}, {len(self.classes)} classes, {self.size} px>"
 
+    def fingerprint(self) -> str:
+        """Return a digest of the weights, which tells this model from any other."""
+        return digest(self.networks)
+
     def to(self, device: str | torch.device | None) -> Self:
         self.device = choose_device(device)
         self.networks.to(self.device)
@@ -124,7 +128,7 @@ class Fitted(ABC):
 
     def save(self, path: storage.PathLike) -> Path:
         """Write the model alone, without its training state, to a new or empty folder."""
-        folder = storage.claim(path, self.KIND)
+        folder = storage.check_folder(path, self.KIND)
         if storage.holds(folder, self.KIND) and digest(self.load(folder, "cpu").networks) != digest(self.networks):
             raise XplainError(f"{folder} holds another {self.KIND}. Use a new or empty folder.")
         self.write(folder)

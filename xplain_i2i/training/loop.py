@@ -13,8 +13,8 @@ from tqdm.auto import tqdm
 
 from xplain_i2i import shards, storage
 from xplain_i2i.data.decode import to_array
-from xplain_i2i.devices import reseed, training_precision
 from xplain_i2i.errors import XplainError
+from xplain_i2i.runtime.devices import reseed, training_precision
 from xplain_i2i.training import state
 from xplain_i2i.training.pool import Pool
 from xplain_i2i.training.run import Run, now
@@ -233,9 +233,9 @@ class _Loop:
         if self.pool and self.subject and phase is self.phases[-1]:  # Before that, the model cannot draw.
             with self._evaluating():
                 grid, headings = self.subject.samples(self.pool)
-            storage.write(self.run.folder / "samples.png", figure.png(figure.montage(to_array(grid), headings)))
+            storage.write_file(self.run.folder / "samples.png", figure.png(figure.montage(to_array(grid), headings)))
         if self.run.progress.history:
-            storage.write(self.run.folder / "curves.png", figure.png(figure.curves(self.run.progress.history)))
+            storage.write_file(self.run.folder / "curves.png", figure.png(figure.curves(self.run.progress.history)))
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:

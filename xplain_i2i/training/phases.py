@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.optim import Adam, AdamW, Optimizer
 
 from xplain_i2i.data.pixels import distance
+from xplain_i2i.edits.edit import Edit
 from xplain_i2i.nets.backbone import TINY, Backbone, Features
 from xplain_i2i.nets.critics import Critics, critic_loss
-from xplain_i2i.nets.editor import Edit, Editor
+from xplain_i2i.nets.editor import Editor
 from xplain_i2i.nets.layers import channels_last
 from xplain_i2i.nets.views import jitter
 from xplain_i2i.training.loop import Phase
@@ -46,6 +47,11 @@ class BackbonePhase(Phase):
         logits = self.backbone(images).logits
         accuracy = (logits.argmax(1) == labels).float().mean()
         return {"loss": F.cross_entropy(logits, labels, label_smoothing=0.1), "accuracy": accuracy}
+
+
+def penalty(edit: Edit) -> Tensor:
+    bending = sum((2 * edit.bend.diff(dim=axis).square().mean() for axis in (2, 3)), edit.bend.square().mean())
+    return 10 * bending + edit.erase.square().sum(1).mean()
 
 
 class Attempt(NamedTuple):
@@ -98,7 +104,7 @@ class EditorPhase(Phase):
 
         miss, change = self.miss(attempt, shown, seen), distance(attempt.edited, images).mean()
         fooling = critic_loss(fake, attempt.classes, real=True).mean()
-        editor = fooling + miss + self.change_weight * change + attempt.edit.penalty()
+        editor = fooling + miss + self.change_weight * change + penalty(attempt.edit)
 
         # Clear examples count most, so that edits aim at what is typical of a class and not at its border.
         clarity = features.logits.softmax(1).gather(1, labels[:, None])[:, 0].square() + 1e-4

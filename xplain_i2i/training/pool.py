@@ -10,7 +10,7 @@ from torch import Tensor
 
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import batch_size, resize, with_channels
-from xplain_i2i.data.splits import class_positions, hold_out, taking_turns
+from xplain_i2i.data.splits import class_positions, hold_out, interleave_classes
 from xplain_i2i.errors import XplainError, XplainWarning
 from xplain_i2i.nets.views import harmless_views, jitter
 from xplain_i2i.training.run import Run, now
@@ -31,7 +31,7 @@ class Pool:
 
     def __init__(self, data: ImageSet, size: int, device: torch.device, run: Run | None = None) -> None:
         rng = np.random.default_rng(0)  # Not the fit's seed: a reused backbone must not have seen the validation part.
-        order = taking_turns(class_positions(data), rng)[: _room(device) // (3 * size * size)]
+        order = interleave_classes(class_positions(data), rng)[: _room(device) // (3 * size * size)]
         self.data, self.size, self.device = data[order], size, device
         self.labels = torch.from_numpy(class_positions(self.data))
         self._store = Store(self.data, size, device)
@@ -47,8 +47,8 @@ class Pool:
         held = hold_out(labels, first.groups, rng)
         self._held_groups = set() if first.groups is None else set(first.groups[held])
         self._train_on(torch.from_numpy(read[~held]))
-        self.validation = torch.from_numpy(read[held][taking_turns(labels[held], rng)])
-        sample = self.training[taking_turns(labels[~held], rng)[:1200]]
+        self.validation = torch.from_numpy(read[held][interleave_classes(labels[held], rng)])
+        sample = self.training[interleave_classes(labels[~held], rng)[:1200]]
         small = torch.cat([resize(with_channels(self.take(part)[0], 1), 32).cpu() for part in sample.split(128)])
         self.views = harmless_views(small, self.labels[sample])
         while self.waiting and not (run and run.budget.unit == "seconds"):

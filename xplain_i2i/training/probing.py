@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from xplain_i2i.data.splits import taking_turns
+from xplain_i2i.data.splits import interleave_classes
 from xplain_i2i.nets.backbone import Backbone, Probe
+from xplain_i2i.stats import balanced_mean
 from xplain_i2i.training.loop import Phase
 from xplain_i2i.training.pool import Pool
-from xplain_i2i.training.scores import balanced_mean
 
 _MOST_IMAGES = 2400
 _BATCH = 32
@@ -36,7 +36,7 @@ class ProbePhase(Phase):
 
     def __init__(self, backbone: Backbone, probe: Probe, pool: Pool) -> None:
         self.backbone, self.probe, self.pool = backbone, probe, pool
-        order = taking_turns(pool.labels[pool.training].numpy(), np.random.default_rng(0))
+        order = interleave_classes(pool.labels[pool.training].numpy(), np.random.default_rng(0))
         self.positions = torch.cat([pool.validation, pool.training[order[:_MOST_IMAGES]]])
         self.scaffold = self.described = _Descriptions(len(self.positions), probe.head.in_features)
 

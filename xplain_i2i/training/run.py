@@ -54,7 +54,7 @@ class Run:
 
     def __init__(self, out: storage.PathLike, budget: Budget) -> None:
         self._opened = now()
-        self.folder = shards.once(lambda: storage.claim(out, "run"))
+        self.folder = shards.once(lambda: storage.check_folder(out, "run"))
         self.budget = budget
         self.settings: dict[str, Any] = {}
         self.progress = Progress(asdict(budget))

@@ -7,15 +7,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from xplain_i2i import saliency
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
 from xplain_i2i.errors import XplainError, check_count, either
 from xplain_i2i.explainer import Case, Explainer, match_classes
 from xplain_i2i.lockstep import batched
-from xplain_i2i.nets.layers import digest
 from xplain_i2i.results import Counterfactual, TranslationExplanation
+from xplain_i2i.saliency import search as saliency
 from xplain_i2i.translation.search import search
 from xplain_i2i.translation.translator import Translator
 
@@ -43,7 +42,7 @@ class TranslationExplainer(Explainer[TranslationExplanation]):
         return self.translator.device
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"translator": digest(self.translator.networks)}
+        return super().settings() | {"translator": self.translator.fingerprint()}
 
     def _explain(self, case: Case) -> TranslationExplanation:
         translations = batched(self.translator.translations, case.image[None])[0, self._order]

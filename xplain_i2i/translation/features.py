@@ -16,8 +16,8 @@ from sklearn.svm import SVC
 from sklearn.utils.class_weight import compute_sample_weight
 
 from xplain_i2i.errors import XplainError, listing
+from xplain_i2i.stats import balanced_accuracy
 from xplain_i2i.storage import PathLike
-from xplain_i2i.training.scores import balanced_accuracy
 from xplain_i2i.translation.translator import Translator
 
 

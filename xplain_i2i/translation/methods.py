@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xplain_i2i.data.pixels import resize, with_channels
+from xplain_i2i.edits.edit import Edit
 from xplain_i2i.nets.backbone import Features
-from xplain_i2i.nets.editor import Edit, Editor
+from xplain_i2i.nets.editor import Editor
 from xplain_i2i.nets.paper import CycleGenerators, StarGenerator
 from xplain_i2i.training.fitted import Fitted
 from xplain_i2i.training.loop import Phase

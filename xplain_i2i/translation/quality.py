@@ -10,9 +10,9 @@ from torch import Tensor
 from xplain_i2i.data.pixels import distance, resize
 from xplain_i2i.nets.backbone import Backbone, Features
 from xplain_i2i.nets.views import jitter
+from xplain_i2i.stats import balanced_accuracy, beats_chance
 from xplain_i2i.training.fitted import Quality
 from xplain_i2i.training.pool import Pool
-from xplain_i2i.training.scores import balanced_accuracy, beats_chance
 
 _MOST_TRANSLATIONS = 720
 _MOST_REDRAWN = 144

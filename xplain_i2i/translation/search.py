@@ -8,10 +8,11 @@ from torch import Tensor
 
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
-from xplain_i2i.explainer import CLEAR_MARGIN, Case, margins
+from xplain_i2i.edits.edit import Edit
+from xplain_i2i.explainer import CLEAR_MARGIN, Case
 from xplain_i2i.lockstep import batched
-from xplain_i2i.nets.editor import Edit
 from xplain_i2i.results import Counterfactual, Sweep
+from xplain_i2i.stats import margins
 from xplain_i2i.translation.translator import Translator
 
 _PASSES = 6
@@ -78,7 +79,7 @@ def search(
         for strength in (0.5, 1.0):
             _try(case, [(path, path.edit, strength) for path in seeking if path.high is None])
         # Moving pixels smooths fine texture, which can undo what the paint gains, so each is also tried alone.
-        _try(case, [(path, part, 1.0) for path in seeking if path.high is None for part in path.edit.parts()])
+        _try(case, [(path, part, 1.0) for path in seeking if path.high is None for part in _halves(path.edit)])
         for path in seeking:
             if path.high is None and path.lead > -np.inf:
                 path.passed.append(path.following)
@@ -90,10 +91,14 @@ def search(
     return found, {name: path.sweep(case.image) for name, path in named.items()}
 
 
+def _halves(edit: Edit) -> list[Edit]:
+    return [edit.without_movement(), edit.without_paint()] if edit.moves else []
+
+
 def _plan(paths: list[_Path], translator: Translator, order: list[int]) -> None:
     images = torch.stack([path.start for path in paths])
     targets, rivals = torch.tensor([[order[path.target], order[path.rival]] for path in paths]).to(images.device).T
-    edits = batched(translator.method.edit, images, targets, rivals)
+    edits = batched(translator.edit, images, targets, rivals)
     for row, path in enumerate(paths):
         path.tried.clear()
         path.edit, path.low, path.lead = Edit(*(part[row] for part in edits)), 0.0, -np.inf

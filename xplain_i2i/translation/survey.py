@@ -14,8 +14,7 @@ from xplain_i2i.display import html
 from xplain_i2i.display.sheet import Section, Sheet
 from xplain_i2i.errors import XplainError, listing
 from xplain_i2i.explainer import match_classes
-from xplain_i2i.nets.layers import digest
-from xplain_i2i.training.scores import balanced_accuracy
+from xplain_i2i.stats import balanced_accuracy
 from xplain_i2i.translation import galleries, plots
 from xplain_i2i.translation.features import compare_classifiers, translation_ratio
 from xplain_i2i.translation.translator import Translator
@@ -45,10 +44,12 @@ def write_distances(
         match_classes(classifier, translator.classes, "translator")
     settings = {
         "data": data.fingerprint(),
-        "translator": digest(translator.networks),
+        "translator": translator.fingerprint(),
         "classifier": classifier and classifier.fingerprint(),
     }
-    folder = shards.once(lambda: storage.reserve(out, "distances", **settings))
+    with storage.JobFolder(out, "distances") as job:
+        job.require(settings)
+    folder = job.path
     distances, backbone = translator.measure(data)
     said = {} if backbone is None else {"backbone": backbone}
     if classifier is not None:
@@ -56,9 +57,9 @@ def write_distances(
     table = _table(data, distances, said)
 
     def write() -> None:
-        storage.write_csv(folder / "distances.csv", table)
+        storage.write_table(folder / "distances.csv", table)
         sheet = _sheet(translator, data, distances, said, columns)
-        storage.write(folder / "index.html", html.page("Translation distances", [sheet]).encode())
+        storage.write_file(folder / "index.html", html.page("Translation distances", [sheet]).encode())
 
     shards.once(write)
     return table

@@ -17,9 +17,10 @@ from xplain_i2i.data.decode import ImageLike, decode, name_of
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import batch_size, distance, shrink, with_channels
 from xplain_i2i.data.sources import as_images
-from xplain_i2i.devices import batch_factor
+from xplain_i2i.edits.edit import Edit
 from xplain_i2i.errors import ImageError, XplainWarning, check_count
 from xplain_i2i.nets.backbone import Features
+from xplain_i2i.runtime.devices import batch_factor
 from xplain_i2i.training.fit import fit
 from xplain_i2i.training.fitted import Fitted
 from xplain_i2i.training.loop import Phase
@@ -142,6 +143,10 @@ class Translator(Fitted):
         frame, said = (pd.DataFrame(table[:, i], pd.Index(data.names, name="image"), self.classes) for i in (0, 1))
         frame.attrs["errors"] = {data.names[index]: reason for index, reason in errors.items()}
         return frame, said if self.spec.backbone else None
+
+    def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
+        """Return one pass of the editor toward each target. `rivals` are the classes to leave."""
+        return self.method.edit(images, targets, rivals)
 
     def backbone_classifier(self) -> Classifier | None:
         """The backbone as a classifier, to set beside the distances. The paper's presets have none."""

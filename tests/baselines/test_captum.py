@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from helpers import Spotter
+from torch import nn
+
+import xplain_i2i as xi
+from xplain_i2i.baselines.explainer import METHODS
+
+REAL = [name for name in METHODS if name not in ("noise", "centre")]
+
+
+@pytest.fixture
+def spot():
+    image = np.full((48, 64, 3), 0.4, np.float32)
+    image[8:20, 44:56] = 1, 0, 0
+    return image
+
+
+def wrap(model, **options):
+    return xi.Classifier(model, ["a", "b"], **{"size": (48, 64), "mean": 0, "std": 1} | options)
+
+
+def peak(explanation):
+    return np.unravel_index(explanation.saliency.argmax(), explanation.saliency.shape)
+
+
+@pytest.mark.parametrize("output", ["logits", "probabilities", "sigmoid-logits"])
+@pytest.mark.parametrize("method", REAL)
+def test_each_method_finds_the_evidence(spot, method, output):
+    row, column = peak(xi.CaptumExplainer(wrap(Spotter(output), output=output), method).explain(spot))
+    assert 6 <= row < 22 and 42 <= column < 58
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_model_and_the_random_state_are_left_as_found(spot, method):
+    model = Spotter().train()
+    explainer = xi.CaptumExplainer(wrap(model), method)
+    state = np.random.get_state()[1].copy(), torch.get_rng_state()
+    plain = explainer.explain(spot)
+    assert model.training and model.conv.weight.grad is None and not any(m._forward_hooks for m in model.modules())
+    assert (np.random.get_state()[1] == state[0]).all() and torch.get_rng_state().equal(state[1])
+    model.requires_grad_(False)
+    with torch.inference_mode():
+        np.testing.assert_allclose(explainer.explain(spot).saliency, plain.saliency, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_queries_are_counted_and_bounded(spot, method):
+    model, seen = Spotter(), []
+    explainer = xi.CaptumExplainer(wrap(model, batch_size=4), method, max_queries=20)
+    model.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
+    assert explainer.explain(spot).queries == sum(seen) <= 20 and max(seen) <= 4
+
+
+@pytest.mark.parametrize("method", REAL)
+def test_a_model_without_gradients(spot, method):
+    model = Spotter().requires_grad_(False)
+    explainer = xi.CaptumExplainer(wrap(lambda x: model(x).numpy().argmax(1), output="labels"), method)
+    if method in ("occlusion", "lime"):
+        assert peak(explainer.explain(spot))[1] > 36
+    else:
+        with pytest.raises(xi.XplainError, match="'occlusion'"):
+            explainer.explain(spot)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "layer"),
+    [
+        ("test_efficientnet", {}, "bn2"),
+        ("test_vit", {"img_size": 64}, "blocks.5.norm1"),
+        ("swin_tiny_patch4_window7_224", {"img_size": 64, "embed_dim": 12, "depths": (1, 1, 1, 1)}, "norm"),
+    ],
+)
+def test_grad_cam_finds_the_last_useful_map(spot, name, options, layer):
+    from xplain_i2i.baselines.gradcam import _last_map
+
+    torch.manual_seed(0)
+    model = timm.create_model(name, num_classes=2, **options).eval()
+    found, _ = _last_map(model, lambda x: model(x)[:, 0], torch.rand(3, 64, 64))
+    assert found is model.get_submodule(layer)
+    explainer = xi.CaptumExplainer(wrap(model, size=64, output="logits"))
+    assert max(explainer.explain(spot, target).saliency.std() for target in "ab") > 0
+
+
+def test_half_precision_and_one_channel(spot):
+    model = nn.Sequential(nn.Conv2d(1, 4, 4, 4), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2))
+    for method in REAL:
+        explanation = xi.CaptumExplainer(wrap(model.half(), output="logits"), method, 10).explain(spot)
+        assert explanation.saliency.shape == (48, 64) and np.isfinite(explanation.saliency).all()

@@ -1,0 +1,62 @@
+import hashlib
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from helpers import run_command, write_folders
+
+import xplain_i2i as xi
+from xplain_i2i.data import downloads
+from xplain_i2i.demo.material import material
+
+
+@pytest.fixture
+def served(train, tmp_path, monkeypatch):
+    """A file laid out like BloodMNIST, on a loopback server."""
+    (path := tmp_path / "served" / "blood.npz").parent.mkdir()
+    images, labels = (np.stack(list(train[:40])) * 255).astype(np.uint8), np.arange(40)[:, None] % 8
+    np.savez(path, train_images=images[:32], train_labels=labels[:32], test_images=images[32:], test_labels=labels[32:])
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=path.parent)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(downloads.pooch, "os_cache", lambda _: tmp_path / "cache")
+        monkeypatch.setattr(downloads, "BLOODMNIST_URL", f"http://127.0.0.1:{server.server_port}/blood.npz?download=1")
+        monkeypatch.setattr(downloads, "BLOODMNIST_MD5", hashlib.md5(path.read_bytes()).hexdigest())
+        yield path
+        server.shutdown()
+
+
+def test_the_tour_finds_the_planted_artifact(tmp_path):
+    assert run_command("demo", "--out", tmp_path, "--minutes", 0.05) == 0
+    page = (tmp_path / "index.html").read_text()
+    assert page.count("The image redrawn as each class") == 6 and "http" not in page.split("base64")[0]
+    assert "vignetting is more common in melanoma" in page
+
+
+def test_the_tour_on_your_own_folder(train, tmp_path):
+    write_folders(train[:21], tmp_path / "mine" / "train")
+    (tmp_path / "mine" / "train" / "nevus" / "broken.png").write_text("no image")
+    options = "--preset", "tiny", "--minutes", 0.02, "--out", tmp_path / "out"
+    assert run_command("demo", "--data", tmp_path / "mine", *options) == 0
+    page = (tmp_path / "out" / "index.html").read_text()
+    assert "22 images of 3 classes" in page and "Exemplars" in page and "Audit" in page
+    assert "different data" in run_command("demo", "--data", write_folders(train[30:51], tmp_path / "other"), *options)
+    assert (tmp_path / "out" / "index.html").read_text() == page
+
+
+def test_bloodmnist_is_downloaded_once_with_a_progress_bar(served, capsys):
+    given = material("bloodmnist")
+    assert (len(given.train), len(given.test), given.train.labels[7]) == (32, 8, "platelet")
+    assert "100%" in capsys.readouterr().err
+    served.unlink()
+    assert len(xi.bloodmnist("test")) == 8
+
+
+def test_a_bad_download_is_an_error_and_is_not_kept(served, tmp_path):
+    served.write_bytes(served.read_bytes()[:-5])
+    assert "checksum" in run_command("demo", "--data", "bloodmnist", "--out", tmp_path / "out")
+    served.unlink()
+    assert "Could not download" in run_command("demo", "--data", "bloodmnist", "--out", tmp_path / "out")
+    assert not list((tmp_path / "cache").iterdir()) and not (tmp_path / "out").exists()

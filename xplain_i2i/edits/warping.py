@@ -1,0 +1,38 @@
+"""Move pixels along a flow, and enlarge coarse maps to an image's size."""
+
+from functools import lru_cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from xplain_i2i.data.pixels import resize, size_of
+
+
+def pixel_centres(size: tuple[int, int], device: torch.device) -> Tensor:
+    """Return the x and the y of each pixel's centre, from -1 to 1, as two channels."""
+    rows, columns = ((2 * torch.arange(side, device=device) + 1) / side - 1 for side in size)
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
+
+
+def warp(images: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor:
+    """Give each pixel the value found at its own place plus the flow. One image may stand for the whole batch."""
+    size = size_of(images)
+    sources = pixel_centres(size, images.device) + enlarge(flow, size)
+    images = images.float().expand(len(flow), -1, -1, -1)
+    return F.grid_sample(images, sources.permute(0, 2, 3, 1), mode, "reflection", align_corners=False)
+
+
+def enlarge(maps: Tensor, size: tuple[int, int]) -> Tensor:
+    """Resize bicubically. It takes two matrix products, whose gradient is far cheaper than `interpolate`'s."""
+    rows = _bicubic_matrix(maps.shape[-2], size[0], maps.device)
+    columns = _bicubic_matrix(maps.shape[-1], size[1], maps.device)
+    with torch.autocast(maps.device.type, enabled=False):  # Half precision would move pixels in visible steps.
+        return rows @ maps @ columns.T
+
+
+@lru_cache(64)
+def _bicubic_matrix(old_length: int, new_length: int, device: torch.device) -> Tensor:
+    # The matrix is kept, so it must not depend on the modes of the first caller.
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        return resize(torch.eye(old_length)[None], (new_length, old_length), "bicubic")[0].to(device)

@@ -1,0 +1,1 @@
+"""Fits that are assembled from phases, above the models that they produce."""

@@ -1,0 +1,84 @@
+"""Where work runs, at what precision, and with what random state."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import torch
+
+from xplain_i2i.errors import XplainError
+
+CPU = torch.device("cpu")
+GPU_BATCH_FACTOR = 16  # A guess at what fits in a small GPU's memory. It has not been tuned.
+FIRST_GPU_WITH_BFLOAT16 = 8  # The compute capability of NVIDIA's Ampere cards.
+
+Precision = Literal["32-true", "bf16-mixed"]
+"""Lightning Fabric's names for full and mixed precision."""
+
+
+def default_device() -> str:
+    """Name a GPU if there is one. Under torchrun, that is this process's own GPU."""
+    if not torch.cuda.is_available():
+        return "cpu"
+    if "LOCAL_RANK" not in os.environ:
+        return "cuda"
+    processes, gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)), torch.cuda.device_count()
+    if processes > gpus:
+        raise XplainError(
+            f"This machine runs {processes} processes but has {gpus} GPUs, and two processes cannot share one. "
+            f"Pass --nproc-per-node {gpus} to torchrun, or hide the GPUs with CUDA_VISIBLE_DEVICES=''."
+        )
+    return f"cuda:{os.environ['LOCAL_RANK']}"
+
+
+def choose_device(device: str | torch.device | None) -> torch.device:
+    """Return the named device, or the default one, after checking that it works."""
+    try:
+        return torch.empty(0, device=device or default_device()).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise XplainError(f"device={device!r} cannot be used ({error!s:.200}). Pass 'cpu', or leave it out.") from error
+
+
+def batch_factor(device: torch.device) -> int:
+    """Return how many times larger than a CPU's this device's batches should be."""
+    return 1 if device.type == "cpu" else GPU_BATCH_FACTOR
+
+
+def training_precision(device: torch.device) -> Precision:
+    """Choose mixed precision only on a GPU that has bfloat16 units."""
+    if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= FIRST_GPU_WITH_BFLOAT16:
+        return "bf16-mixed"
+    return "32-true"
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Turn off the caller's autocast and a GPU's TF32 arithmetic, whose rounding could tip a verdict."""
+    settings = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
+    before = [setting.fp32_precision for setting in settings]
+    try:
+        for setting in settings:
+            setting.fp32_precision = "ieee"
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            yield
+    finally:
+        for setting, precision in zip(settings, before, strict=True):
+            setting.fp32_precision = precision
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
+    """Make work independent of its caller's random state and gradient mode, and leave both as they were."""
+    gpus = range(torch.cuda.device_count()) if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
+        reseed(seed, device)
+        yield
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """Seed the CPU's generator, and the GPUs' too if the work is on one."""
+    if device.type == "cuda":
+        torch.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)

@@ -1,0 +1,1 @@
+"""Saliency maps that are learned from queries to the classifier."""
