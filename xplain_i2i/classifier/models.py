@@ -1,13 +1,13 @@
 """Call each kind of model on a batch, and leave it as it was found."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from xplain_i2i.errors import XplainError
+from xplain_i2i.nets.layers import evaluating
 from xplain_i2i.runtime.devices import CPU
 
 
@@ -48,20 +48,8 @@ def _weights_of(module: nn.Module) -> Tensor:
 
 
 def _call_module(model: Any, module: nn.Module, batch: Tensor) -> Any:
-    with _evaluating(module):
+    with evaluating(module):
         return model(batch.to(_weights_of(module)))
-
-
-@contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    training = [part for part in module.modules() if getattr(part, "training", False)]
-    for part in training:
-        part.training = False
-    try:
-        yield
-    finally:
-        for part in training:
-            part.training = True
 
 
 def _call_estimator(estimator: Any, batch: Tensor) -> Any:

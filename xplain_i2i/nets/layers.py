@@ -2,7 +2,8 @@
 
 import copy
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -21,6 +22,20 @@ class Pointwise(nn.Conv2d):
         if input.is_cpu and input.ndim == 4 and input[:, 0].numel() <= _FEW_PIXELS:
             return F.linear(input.movedim(1, -1), self.weight.flatten(1), self.bias).movedim(-1, 1)
         return super().forward(input)
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Put the module in eval mode for the block. Afterwards, each of its parts has the mode that it had before."""
+    # The flags are set directly, since an exported program refuses `eval()`.
+    in_training = [part for part in module.modules() if getattr(part, "training", False)]
+    for part in in_training:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in in_training:
+            part.training = True
 
 
 def channels_last(network: Any) -> Any:
