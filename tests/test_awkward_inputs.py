@@ -8,9 +8,10 @@ import pytest
 import torch
 from helpers import SIZE, lesion_logits, picture, quiet_fit
 from onnx import TensorProto, helper
+from onnx.numpy_helper import from_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer
 from torch import nn
 
 import xplain_i2i as xi
@@ -45,31 +46,44 @@ def test_a_models_mode_makes_no_difference_and_is_kept(backend, few, context):
     assert [len(layer._forward_hooks) for layer in model] == [1] + [0] * 6
 
 
-def pipeline(train):
-    middles = FunctionTransformer(lambda x: np.c_[x[..., 10:22, 10:22].mean((2, 3)), x.std((2, 3))])
-    fitted = make_pipeline(middles, StandardScaler(), LogisticRegression())
-    return xi.Classifier(fitted.fit(np.stack(list(train)).transpose(0, 3, 1, 2), train.labels), size=SIZE)
+def middle_colour(batch):
+    return batch[..., 10:22, 10:22].mean((2, 3))
 
 
-def session(train):
+@pytest.fixture(scope="module")
+def linear_model(few):
+    """It reads the mean colour of the middle, so its answer for any image can be worked out from its weights."""
+    batch = np.stack(list(few)).transpose(0, 3, 1, 2)
+    return LogisticRegression(C=1000).fit(middle_colour(batch), few.labels)
+
+
+def pipeline(linear_model):
+    return xi.Classifier(make_pipeline(FunctionTransformer(middle_colour), linear_model), size=SIZE)
+
+
+def session(linear_model):
+    weights = np.zeros((3, 3, SIZE, SIZE), np.float32)
+    weights[..., 10:22, 10:22] = linear_model.coef_[..., None, None] / 144
     graph = helper.make_graph(
-        [helper.make_node("GlobalAveragePool", ["x"], ["y"])],
-        "means",
+        [helper.make_node("Conv", ["x", "weights", "bias"], ["y"])],
+        "middle colour",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 3, SIZE, SIZE])],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["n", 3, 1, 1])],
+        [from_array(weights, "weights"), from_array(linear_model.intercept_.astype(np.float32), "bias")],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    return wrap(onnxruntime.InferenceSession(model.SerializeToString()), train.classes)
+    return wrap(onnxruntime.InferenceSession(model.SerializeToString()), list(linear_model.classes_), mean=0, std=1)
 
 
 @pytest.mark.parametrize("build", [pipeline, session])
-def test_models_without_gradients_suit_both_backends(backend, few, build):
-    classifier = build(few)
-    explanation = backend(classifier, max_queries=60).explain(few[1])
-    assert explanation.saliency.std() > 0
-    assert all(
-        edit.prediction == xi.load_images([edit.image]).labelled_by(classifier).labels for edit in explanation.edits()
-    )
+def test_models_without_gradients_suit_both_backends(backend, few, linear_model, build):
+    classifier = build(linear_model)
+    explanation = backend(classifier, max_queries=150).explain(few[1], toward="nevus")
+    assert explanation.prediction == "melanoma"
+    assert "nevus" in [edit.prediction for edit in explanation.edits() if edit.flipped]
+    for result in [explanation, *explanation.edits()]:
+        colour = middle_colour(result.image.transpose(2, 0, 1)[None])
+        np.testing.assert_allclose(result.probabilities, linear_model.predict_proba(colour)[0], atol=1e-4)
     with pytest.raises(xi.XplainError, match="no gradients"):
         xi.CaptumExplainer(classifier, "integrated-gradients").explain(few[1])
 

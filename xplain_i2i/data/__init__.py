@@ -1,1 +1,1 @@
-"""Decoding, image sets, label tables and synthetic lesions."""
+"""Image sets, a reader for each format that they come in, and the decoding of single images."""

@@ -2,27 +2,40 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol, overload
+from typing import Protocol, overload
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from xplain_i2i.data.decode import decode, to_array
+from xplain_i2i.data.decode import ImageLike, decode, to_array
+from xplain_i2i.data.labels import PerImage, as_texts, class_names, named_labels, sorted_classes, values_per_image
 from xplain_i2i.data.prefetch import read_ahead
 from xplain_i2i.errors import ImageError, XplainError, check_count, listing
 
-_HASHED = 64
+# Saved jobs hold fingerprints, so neither number may change. Both were chosen by eye.
+FINGERPRINT_SAMPLE = 64
+DIGEST_LENGTH = 16
+
+
+class UndecodedImages(Protocol):
+    """A list of paths, an array, or anything else that gives an image for a position."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, position: int, /) -> ImageLike: ...
 
 
 class Labeller(Protocol):
+    """The part of a `Classifier` that `labelled_by` needs."""
+
     classes: list[str]
 
-    def predict_proba(self, images: Any) -> np.ndarray: ...
+    def predict_proba(self, images: "ImageSet") -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,9 +45,9 @@ class ImageSet:
     A number as index gives that image. A slice, a list of numbers or a mask gives a smaller set.
     """
 
-    source: Any
-    """Anything that gives an undecoded image for a position."""
+    source: UndecodedImages
     positions: np.ndarray
+    """Where each image is in `source`, which a smaller set shares with the set that it came from."""
     names: list[str]
     classes: list[str]
     labels: np.ndarray | None
@@ -46,26 +59,27 @@ class ImageSet:
     @classmethod
     def of(
         cls,
-        source: Any,
-        names: Sequence[str],
-        labels: Iterable[Any] | None = None,
-        classes: Sequence[Any] | None = None,
-        groups: Iterable[Any] | None = None,
+        source: UndecodedImages,
+        names: Sequence[str] | None = None,
+        labels: PerImage | None = None,
+        classes: Sequence[str] | None = None,
+        groups: PerImage | None = None,
         metadata: pd.DataFrame | None = None,
     ) -> "ImageSet":
-        if not len(names):
+        """Make a set of all the images in `source`, as a reader does. Without names they are numbered."""
+        count = len(source)
+        if count == 0:
             raise XplainError("There are no images. Pass at least one.")
-        known = [] if classes is None else class_names(classes)
-        texts = None if labels is None else _label_names(_per_image(labels, names, "label"), known)
-        return cls(
-            source,
-            np.arange(len(names)),
-            list(names),
-            known or ([] if texts is None else _in_order(set(texts))),
-            texts,
-            None if groups is None else np.array([str(g) for g in _per_image(groups, names, "group")], dtype=object),
-            pd.DataFrame(index=range(len(names))) if metadata is None else metadata.reset_index(drop=True),
+        unlabelled = cls(
+            source=source,
+            positions=np.arange(count),
+            names=[f"image {index}" for index in range(count)] if names is None else list(names),
+            classes=[],
+            labels=None,
+            groups=None,
+            metadata=pd.DataFrame(index=range(count)) if metadata is None else metadata.reset_index(drop=True),
         )
+        return unlabelled.relabelled(labels, classes, groups)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -74,13 +88,14 @@ class ImageSet:
         return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"ImageSet({len(self)} images, {f'classes {listing(self.classes)}' if self.classes else 'no labels'})"
+        labelling = f"classes {listing(self.classes)}" if self.classes else "no labels"
+        return f"ImageSet({len(self)} images, {labelling})"
 
     @overload
     def __getitem__(self, index: int) -> np.ndarray: ...
     @overload
     def __getitem__(self, index: slice | list[int] | np.ndarray) -> "ImageSet": ...
-    def __getitem__(self, index: Any) -> "np.ndarray | ImageSet":
+    def __getitem__(self, index: int | slice | list[int] | np.ndarray) -> "np.ndarray | ImageSet":
         if isinstance(index, int | np.integer):
             return to_array(self.read(int(index)))
         chosen = np.arange(len(self))[index]
@@ -93,31 +108,60 @@ class ImageSet:
             metadata=self.metadata.iloc[chosen].reset_index(drop=True),
         )
 
+    def relabelled(
+        self, labels: PerImage | None = None, classes: Sequence[str] | None = None, groups: PerImage | None = None
+    ) -> "ImageSet":
+        """Return the same images with other labels, classes or groups. What is left out stays as it is."""
+        images = self
+        if labels is not None:
+            texts = as_texts(values_per_image(labels, self.names, "label"), self.names, "label")
+            images = replace(images, labels=texts, classes=sorted_classes(texts))
+        if classes is not None:
+            images = images._with_classes(class_names(classes))
+        if groups is not None:
+            texts = as_texts(values_per_image(groups, self.names, "group"), self.names, "group")
+            images = replace(images, groups=texts)
+        return images
+
+    def _with_classes(self, classes: list[str]) -> "ImageSet":
+        if not classes:
+            return self
+        labels = None if self.labels is None else named_labels(self.labels, classes)
+        return replace(self, classes=classes, labels=labels)
+
     def labelled_by(self, classifier: Labeller) -> "ImageSet":
-        """The same images with the classifier's classes, each labelled with its prediction."""
-        predicted = classifier.predict_proba(self).argmax(1)
-        return replace(self, classes=list(classifier.classes), labels=np.array(classifier.classes, object)[predicted])
+        """Return the same images with the classifier's classes, each labelled with its prediction."""
+        predicted = classifier.predict_proba(self).argmax(axis=1)
+        labels = np.array(classifier.classes, dtype=object)[predicted]
+        return replace(self, classes=list(classifier.classes), labels=labels)
 
     def sample(self, count: int, seed: int = 0) -> "ImageSet":
-        """At most this many of the images, in a random order."""
-        order = np.random.default_rng(check_count("seed", seed, 0)).permutation(len(self))
+        """Return at most this many of the images, in a random order."""
+        rng = np.random.default_rng(check_count("seed", seed, 0))
+        order = rng.permutation(len(self))
         return self[order[: check_count("count", count)]]
 
     def column(self, name: str, argument: str) -> pd.Series:
-        """A column of `metadata`, in any letter case, that the user named as `argument`."""
-        found = [column for column in self.metadata if str(column).casefold() == str(name).casefold()]
-        if not found:
-            known = (
-                f"Choose from {listing(self.metadata)}." if self.metadata.shape[1] else "Load them from a label table."
-            )
-            raise XplainError(f"{argument}={name!r} is not a column of these images' metadata. {known}")
-        return self.metadata[name if name in found else found[0]]
+        """Return a column of `metadata`, named in any letter case. `argument` is where the user gave the name."""
+        if name in self.metadata:
+            return self.metadata[name]
+        for column in self.metadata:
+            if str(column).casefold() == str(name).casefold():
+                return self.metadata[column]
+        has_columns = len(self.metadata.columns) > 0
+        hint = f"Choose from {listing(self.metadata)}." if has_columns else "Load them from a label table."
+        raise XplainError(f"{argument}={name!r} is not a column of these images' metadata. {hint}")
 
     def short_name(self, index: int) -> str:
         return Path(self.names[index]).name
 
+    def undecoded(self, index: int) -> ImageLike:
+        """Return an image as the source holds it: a path, a PIL image, an array or a tensor."""
+        return self.source[int(self.positions[index])]
+
     def read(self, index: int, at_least: int | None = None) -> Tensor:
-        return decode(self.source[int(self.positions[index])], self.names[index], at_least)
+        """Decode an image. With `at_least`, a large JPEG file may come back smaller, with both sides that long."""
+        return decode(self.undecoded(index), self.names[index], at_least)
 
     def stream(self, reduce: Callable[[Tensor], Tensor], at_least: int | None = None) -> Iterator[Tensor | ImageError]:
         """Yield `reduce` of each image in order, or the error that it gave, while the next few are being decoded."""
@@ -128,9 +172,12 @@ class ImageSet:
             except ImageError as error:
                 return error
 
-        # Only files are known to be safe to read from threads.
-        files = isinstance(self.source, list) and isinstance(self.source[0], Path)
-        return read_ahead(attempt, len(self)) if files else map(attempt, range(len(self)))
+        if self._is_on_disk():  # Only files are known to be safe to read from threads.
+            return read_ahead(attempt, len(self))
+        return map(attempt, range(len(self)))
+
+    def _is_on_disk(self) -> bool:
+        return isinstance(self.source, list) and isinstance(self.source[0], Path)
 
     def batches(
         self,
@@ -139,7 +186,7 @@ class ImageSet:
         errors: dict[int, str] | None = None,
         at_least: int | None = None,
     ) -> Iterator[tuple[list[int], list[Tensor]]]:
-        """Yield runs of at most `limit` images of one shape, with their indices.
+        """Yield the indices and the images of each run of at most `limit` images of one shape.
 
         An unreadable image is noted in `errors` if that is given, and raised otherwise.
         """
@@ -160,58 +207,28 @@ class ImageSet:
             yield indices, images
 
     def fingerprint(self) -> str:
-        """A digest that survives moving the files: labels, groups, every file's size and a sample of contents."""
-        columns = [self.classes, *(None if c is None else c.tolist() for c in (self.labels, self.groups))]
-        digest = hashlib.sha256(json.dumps(columns).encode())
-        sample = set(np.linspace(0, len(self) - 1, _HASHED, dtype=int).tolist())
-        for index in range(len(self)) if isinstance(self.source, list) else sorted(sample):
-            item = self.source[int(self.positions[index])]
-            with suppress(OSError, ImageError):  # Reading for the fit names such images.
-                if isinstance(item, Path):
-                    digest.update(item.read_bytes() if index in sample else str(item.stat().st_size).encode())
-                elif index in sample and (image := self.read(index)).equal(self.read(index)):
-                    digest.update(image.numpy().tobytes())  # A Dataset that augments at random has no fixed content.
-        return digest.hexdigest()[:16]
+        """Return a quick digest that survives moving the files.
 
+        It covers the labels, the groups, the size of every file, and the contents of a sample of the images.
+        """
+        labels = None if self.labels is None else self.labels.tolist()
+        groups = None if self.groups is None else self.groups.tolist()
+        digest = hashlib.sha256(json.dumps([self.classes, labels, groups]).encode())
+        sample = set(np.linspace(0, len(self) - 1, FINGERPRINT_SAMPLE, dtype=int).tolist())
+        may_hold_files = isinstance(self.source, list)
+        for index in range(len(self)) if may_hold_files else sorted(sample):
+            with suppress(OSError, ImageError):  # The job that reads such an image will name it.
+                digest.update(self._content(index) if index in sample else self._file_size(index))
+        return digest.hexdigest()[:DIGEST_LENGTH]
 
-def class_names(classes: Iterable[Any]) -> list[str]:
-    if isinstance(classes, str | set | dict) or not isinstance(classes, Iterable):
-        raise XplainError(f"classes= must be a list of names in order, not {classes!r}.")
-    names = [str(name) for name in classes]
-    if len(set(names)) < len(names):
-        raise XplainError(f"classes= repeats a name: {listing(names)}. Give each class its own.")
-    return names
+    def _content(self, index: int) -> bytes:
+        item = self.undecoded(index)
+        if isinstance(item, Path):
+            return item.read_bytes()
+        image = self.read(index)
+        is_fixed = image.equal(self.read(index))  # A Dataset that augments at random has no fixed content.
+        return image.numpy().tobytes() if is_fixed else b""
 
-
-def _per_image(values: Iterable[Any], names: Sequence[str], what: str) -> list[Any]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise XplainError(f"{what}s= must hold one value for each image. To name a table's column, use {what}=.")
-    items = [value.tolist() if hasattr(value, "tolist") else value for value in values]
-    items = [item[0] if isinstance(item, list) and len(item) == 1 else item for item in items]
-    if len(items) != len(names):
-        raise XplainError(f"There are {len(names)} images but {len(items)} {what}s. Give one for each image.")
-    for position, (name, item) in enumerate(zip(names, items, strict=True)):
-        if isinstance(item, list):
-            if sorted(item) != [0] * (len(item) - 1) + [1]:
-                raise XplainError(f"{name} has the {what} {item}. Give each image exactly one {what}.")
-            items[position] = item.index(1)
-        elif pd.isna(item) or item == "":
-            raise XplainError(f"{name} has an empty {what}. Fill it in or leave the image out.")
-    return [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
-
-
-def _label_names(labels: list[Any], classes: list[str]) -> np.ndarray:
-    texts = [str(label) for label in labels]
-    if classes and not set(texts) <= set(classes):
-        by_index = {str(index): name for index, name in enumerate(classes)}
-        if not set(texts) <= set(by_index):
-            raise XplainError(
-                f"The labels {listing(sorted(set(texts) - set(classes)))} are neither names nor positions in "
-                f"classes= ({listing(classes)}). Correct one of the two."
-            )
-        texts = [by_index[text] for text in texts]
-    return np.array(texts, dtype=object)
-
-
-def _in_order(names: set[str]) -> list[str]:
-    return sorted(sorted(names), key=int) if all(name.isdecimal() for name in names) else sorted(names)
+    def _file_size(self, index: int) -> bytes:
+        item = self.undecoded(index)
+        return str(item.stat().st_size).encode() if isinstance(item, Path) else b""

@@ -1,22 +1,34 @@
 """Resizing, blurring and channel conversion of image tensors, with or without a batch axis."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from xplain_i2i.runtime.devices import batch_factor
 
-_LUMA = (0.299, 0.587, 0.114)
+LUMA_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R BT.601, which Pillow uses too.
+
+# A batch on a CPU. Both were chosen by eye, and a GPU takes a multiple of them.
+MAX_BATCH_IMAGES = 24
+MAX_BATCH_PIXELS = 2**20
+
+# CUDA's antialiased resize keeps about 65 copies of its filter in 48 KiB of shared memory, and refuses if they do not
+# fit. The widest filter, bicubic in float64, fits up to a reduction of about 23.
+MAX_CUDA_REDUCTION = 16
 
 
 def size_of(images: Tensor) -> tuple[int, int]:
+    """Return the height and the width."""
     return images.shape[-2], images.shape[-1]
 
 
 def batch_size(image: Tensor) -> int:
-    """How many such images our own networks take at once."""
+    """Return how many such images our own networks take at once."""
     factor = batch_factor(image.device)
-    return max(1, min(24 * factor, factor * 2**20 // image[0].numel()))
+    images_that_fit = factor * MAX_BATCH_PIXELS // image[0].numel()
+    return max(1, min(factor * MAX_BATCH_IMAGES, images_that_fit))
 
 
 def resize(images: Tensor, size: int | tuple[int, int], mode: str = "bilinear") -> Tensor:
@@ -28,37 +40,56 @@ def resize(images: Tensor, size: int | tuple[int, int], mode: str = "bilinear") 
         return resize(images[None], size, mode)[0]
     if mode == "nearest":
         return F.interpolate(images, size, mode="nearest-exact")
-    return F.interpolate(images, size, mode=mode, antialias=True)
+    steps = sizes_on_the_way(size_of(images), size) if images.is_cuda else [size]
+    for step in steps:
+        images = F.interpolate(images, step, mode=mode, antialias=True)
+    return images
+
+
+def sizes_on_the_way(start: tuple[int, int], goal: tuple[int, int]) -> list[tuple[int, int]]:
+    """Return sizes that end at the goal, of which none is too great a reduction of the one before for CUDA."""
+    height, width = start
+    sizes = []
+    while (height, width) != goal:
+        height = max(goal[0], math.ceil(height / MAX_CUDA_REDUCTION))
+        width = max(goal[1], math.ceil(width / MAX_CUDA_REDUCTION))
+        sizes.append((height, width))
+    return sizes
 
 
 def shrink(images: Tensor, longest: int) -> Tensor:
     """Scale down, keeping the proportions, until no side exceeds `longest`."""
     height, width = size_of(images)
     scale = min(1.0, longest / max(height, width))
-    return resize(images, (max(1, round(height * scale)), max(1, round(width * scale))))
+    new_height = max(1, round(height * scale))
+    new_width = max(1, round(width * scale))
+    return resize(images, (new_height, new_width))
 
 
 def with_channels(images: Tensor, channels: int) -> Tensor:
+    """Convert between grey, which has 1 channel, and colour, which has 3."""
     if images.shape[-3] == channels:
         return images
     if channels == 3:
         return images.repeat_interleave(3, dim=-3)
     # Written around the green channel, so that a grey picture stored as RGB keeps its exact values.
     green = images[..., 1:2, :, :]
-    return green + ((images - green) * images.new_tensor(_LUMA)[:, None, None]).sum(-3, keepdim=True)
+    weights = images.new_tensor(LUMA_WEIGHTS)[:, None, None]
+    return green + ((images - green) * weights).sum(dim=-3, keepdim=True)
 
 
 def blur(images: Tensor, sigma: float) -> Tensor:
-    """Gaussian blur, with `sigma` as a fraction of each side."""
+    """Apply a Gaussian blur, with `sigma` as a fraction of each side."""
 
-    def weights(length: int) -> Tensor:
+    def blur_matrix(length: int) -> Tensor:
         position = torch.arange(length, device=images.device) / length
-        return (-0.5 * ((position[:, None] - position) / sigma) ** 2).softmax(1)
+        sigmas_apart = (position[:, None] - position) / sigma
+        return (-0.5 * sigmas_apart**2).softmax(dim=1)
 
     height, width = size_of(images)
-    return weights(height) @ images @ weights(width).T
+    return blur_matrix(height) @ images @ blur_matrix(width).T
 
 
 def distance(first: Tensor, second: Tensor) -> Tensor:
-    """The mean absolute difference of each pair of images."""
-    return (first - second).abs().mean((-3, -2, -1))
+    """Return the mean absolute difference of each pair of images."""
+    return (first - second).abs().mean(dim=(-3, -2, -1))

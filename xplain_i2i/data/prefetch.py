@@ -5,42 +5,48 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-_READERS = min(4, os.cpu_count() or 1)  # Each may hold one full-size image.
-_MOST_AHEAD = 64
-_MOST_VALUES_AHEAD = 2**24
+# These bound the memory that reading takes, and were chosen by eye.
+MAX_THREADS = 4  # Each may hold one full-size image.
+MAX_IMAGES_AHEAD = 64
+MAX_VALUES_AHEAD = 2**24  # 64 MiB of float32.
 
-_T = TypeVar("_T")
+Result = TypeVar("Result")
 
 
-def read_ahead(read: Callable[[int], _T], count: int) -> Iterator[_T]:
-    """Yield `read` of each position in order."""
-    readers = ThreadPoolExecutor(_READERS, initializer=_one_core)
-    ahead: deque[Future[_T]] = deque()
-    window, largest = _READERS, 1
+def read_ahead(read: Callable[[int], Result], count: int) -> Iterator[Result]:
+    """Yield `read` of each position in order. The smaller the images prove to be, the more are read ahead."""
+    threads = min(MAX_THREADS, os.cpu_count() or 1)
+    executor = ThreadPoolExecutor(threads, initializer=_use_one_core)
+    pending: deque[Future[Result]] = deque()
+    images_ahead = threads
+    largest_image = 1
     try:
-        for index in range(count):
-            ahead += [readers.submit(read, later) for later in range(index + len(ahead), min(index + window, count))]
-            if isinstance(item := ahead.popleft().result(), Tensor):
-                largest = max(largest, item.numel())
-                window = min(max(_MOST_VALUES_AHEAD // largest, _READERS), _MOST_AHEAD)
-            yield item
+        for position in range(count):
+            for later in range(position + len(pending), min(position + images_ahead, count)):
+                pending.append(executor.submit(read, later))
+            result = pending.popleft().result()
+            if isinstance(result, Tensor):
+                largest_image = max(largest_image, result.numel())
+                images_that_fit = MAX_VALUES_AHEAD // largest_image
+                images_ahead = min(max(images_that_fit, threads), MAX_IMAGES_AHEAD)
+            yield result
     finally:
-        readers.shutdown(wait=False, cancel_futures=True)
+        executor.shutdown(wait=False, cancel_futures=True)
 
 
 @cache
-def _openmp() -> Any:
-    """The runtimes in which a limit holds for one thread alone."""
+def _openmp_runtimes() -> ThreadpoolController:
+    """Return the runtimes in which a limit holds for one thread alone."""
     return ThreadpoolController().select(prefix=["libgomp", "libiomp", "libomp"])
 
 
-def _one_core() -> None:
+def _use_one_core() -> None:
     """Keep this thread from starting a team of its own, which would slow the one that runs the networks."""
     torch.get_num_threads()  # Torch sets a thread's count on first use, and would undo the limit.
-    _openmp().limit(limits=1)
+    _openmp_runtimes().limit(limits=1)

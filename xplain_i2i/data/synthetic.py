@@ -1,4 +1,7 @@
-"""Synthetic skin lesions whose class features and artifact are known."""
+"""Synthetic skin lesions whose class features and artifact are known.
+
+Every colour and proportion here was chosen by eye. Lengths are in units of half the image's side.
+"""
 
 from dataclasses import dataclass
 
@@ -16,7 +19,18 @@ FEATURES = {
     "melanoma": "large, with a ragged border and blue-black blotches",
     "nevus": "small, round and evenly brown",
 }
-_VIGNETTE_RATE = {"keratosis": 0.1, "melanoma": 0.8, "nevus": 0.1}
+VIGNETTE_RATE = {"keratosis": 0.1, "melanoma": 0.8, "nevus": 0.1}
+RADIUS_RANGE = {"keratosis": (0.4, 0.55), "melanoma": (0.48, 0.62), "nevus": (0.3, 0.45)}
+RAGGEDNESS = {"keratosis": 0.008, "melanoma": 0.07, "nevus": 0.008}
+OVALNESS = 0.07
+CYSTS = 6
+MIN_SIZE = 16
+
+SKIN = (0.87, 0.70, 0.62)
+TAN = (0.66, 0.49, 0.29)
+BROWN = (0.46, 0.29, 0.2)
+BLUE_BLACK = (0.15, 0.15, 0.24)
+CREAM = (0.93, 0.87, 0.72)
 
 
 @dataclass(frozen=True)
@@ -29,45 +43,85 @@ class Lesions:
 
 def synthetic_lesions(count: int = 600, size: int = 64, seed: int = 0) -> Lesions:
     """Draw the three classes in turn. Dark corners are planted in 80% of melanomas and 10% of the rest."""
-    count, size = check_count("count", count), check_count("size", size, 16)
+    count = check_count("count", count)
+    size = check_count("size", size, MIN_SIZE)
     rng = np.random.default_rng(check_count("seed", seed, 0))
     labels = [CLASSES[index % len(CLASSES)] for index in range(count)]
-    vignettes = [bool(rng.random() < _VIGNETTE_RATE[label]) for label in labels]
-    drawn = [_draw(label, vignette, size, rng) for label, vignette in zip(labels, vignettes, strict=True)]
-    pixels, masks = (np.stack(part) for part in zip(*drawn, strict=True))
-    metadata = pd.DataFrame({"vignette": vignettes, "area": masks.mean((1, 2))})
+    vignettes = [bool(rng.random() < VIGNETTE_RATE[label]) for label in labels]
+
+    pixels = np.empty((count, size, size, 3), dtype=np.uint8)
+    masks = np.empty((count, size, size), dtype=bool)
+    for index, label in enumerate(labels):
+        canvas = _Canvas(size, rng)
+        masks[index] = canvas.draw_lesion(label)
+        if vignettes[index]:
+            canvas.darken_corners()
+        pixels[index] = (canvas.image.clip(0, 1) * 255).round()
+
+    metadata = pd.DataFrame({"vignette": vignettes, "area": masks.mean(axis=(1, 2))})
     names = [f"lesion {index}" for index in range(count)]
     return Lesions(ImageSet.of(pixels, names, labels, CLASSES, metadata=metadata), masks)
 
 
-def _draw(label: str, vignette: bool, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    def noise(cells: int) -> np.ndarray:
-        return resize(torch.from_numpy(rng.normal(size=(1, cells, cells))), size, "bicubic")[0].numpy()
+class _Canvas:
+    """A patch of skin to draw on. Points are complex numbers, with 0 in the middle."""
 
-    def paint(colour: tuple[float, float, float], cover: np.ndarray) -> None:
-        tint = np.array(colour) * rng.uniform(0.88, 1.12) + rng.normal(0, 0.012, 3)
-        image[...] += cover.clip(0, 1)[..., None] * (tint - image)
+    def __init__(self, size: int, rng: np.random.Generator) -> None:
+        self.size = size
+        self.rng = rng
+        y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
+        self.points = x + 1j * y
+        skin = np.array(SKIN) * rng.uniform(0.85, 1.08) + rng.normal(0, 0.015, 3)
+        self.image = skin + 0.012 * self._smooth_noise(cells=4)[..., None]
 
-    y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
-    image = (
-        np.array([0.87, 0.70, 0.62]) * rng.uniform(0.85, 1.08) + rng.normal(0, 0.015, 3) + 0.012 * noise(4)[..., None]
-    )
+    def draw_lesion(self, label: str) -> np.ndarray:
+        """Draw a lesion of this class near the middle, and return its mask."""
+        centre = complex(*self.rng.uniform(-0.12, 0.12, 2))
+        from_centre = self.points - centre
+        outline = self._outline(np.angle(from_centre), RAGGEDNESS[label])
+        radius = self.rng.uniform(*RADIUS_RANGE[label])
+        depth_inside = radius * outline - np.abs(from_centre)
 
-    melanoma = label == "melanoma"
-    offset = x + 1j * y - complex(*rng.uniform(-0.12, 0.12, 2))
-    waves = [(2, 0.07), *((order, 0.07 if melanoma else 0.008) for order in range(3, 8))]
-    outline = 1 + sum(rng.uniform(0.4, 1) * h * np.cos(n * np.angle(offset) + rng.uniform(0, 7)) for n, h in waves)
-    radius = rng.uniform(*{"keratosis": (0.4, 0.55), "melanoma": (0.48, 0.62), "nevus": (0.3, 0.45)}[label])
-    depth = radius * outline - np.abs(offset)
-    lesion = (0.5 + depth / 0.08).clip(0, 1)
+        lesion = (0.5 + depth_inside / 0.08).clip(0, 1)
+        self._paint(TAN if label == "keratosis" else BROWN, lesion)
+        if label == "melanoma":
+            self._draw_blotches(depth_inside)
+        if label == "keratosis":
+            self._draw_cysts(from_centre, radius)
+        grain = (0.008 + 0.018 * lesion) * self._smooth_noise(cells=self.size // 2)
+        self.image += grain[..., None]
+        return depth_inside > 0
 
-    paint((0.66, 0.49, 0.29) if label == "keratosis" else (0.46, 0.29, 0.2), lesion)
-    if melanoma:
-        paint((0.15, 0.15, 0.24), (depth / 0.12).clip(0, 1) * (0.45 + 0.9 * noise(7)).clip(0, 0.9))
-    if label == "keratosis":
-        spots = radius * rng.uniform(0.2, 0.75, 6) * np.exp(1j * rng.uniform(0, 2 * np.pi, 6))
-        paint((0.93, 0.87, 0.72), 1.6 - np.abs(offset[..., None] - spots).min(-1) / 0.05)
-    image += (0.008 + 0.018 * lesion)[..., None] * noise(size // 2)[..., None]
-    if vignette:
-        image *= (1 - rng.uniform(0.6, 0.85) * ((np.hypot(x, y) - 0.9) / 0.4).clip(0, 1))[..., None]
-    return (image.clip(0, 1) * 255).round().astype(np.uint8), depth > 0
+    def darken_corners(self) -> None:
+        strength = self.rng.uniform(0.6, 0.85)
+        cornerness = ((np.abs(self.points) - 0.9) / 0.4).clip(0, 1)
+        self.image *= (1 - strength * cornerness)[..., None]
+
+    def _outline(self, angle: np.ndarray, raggedness: float) -> np.ndarray:
+        """Return the border's distance at each angle, as a multiple of the radius: a circle plus a few waves."""
+        waves = np.zeros_like(angle)
+        for lobes in range(2, 8):
+            height = self.rng.uniform(0.4, 1) * (OVALNESS if lobes == 2 else raggedness)
+            phase = self.rng.uniform(0, 7)
+            waves += height * np.cos(lobes * angle + phase)
+        return 1 + waves
+
+    def _draw_blotches(self, depth_inside: np.ndarray) -> None:
+        away_from_border = (depth_inside / 0.12).clip(0, 1)
+        blotches = (0.45 + 0.9 * self._smooth_noise(cells=7)).clip(0, 0.9)
+        self._paint(BLUE_BLACK, away_from_border * blotches)
+
+    def _draw_cysts(self, from_centre: np.ndarray, radius: float) -> None:
+        distances = radius * self.rng.uniform(0.2, 0.75, CYSTS)
+        angles = self.rng.uniform(0, 2 * np.pi, CYSTS)
+        cysts = distances * np.exp(1j * angles)
+        to_nearest_cyst = np.abs(from_centre[..., None] - cysts).min(axis=-1)
+        self._paint(CREAM, 1.6 - to_nearest_cyst / 0.05)
+
+    def _paint(self, colour: tuple[float, float, float], opacity: np.ndarray) -> None:
+        shade = np.array(colour) * self.rng.uniform(0.88, 1.12) + self.rng.normal(0, 0.012, 3)
+        self.image += opacity.clip(0, 1)[..., None] * (shade - self.image)
+
+    def _smooth_noise(self, cells: int) -> np.ndarray:
+        coarse = torch.from_numpy(self.rng.normal(size=(1, cells, cells)))
+        return resize(coarse, self.size, "bicubic")[0].numpy()

@@ -11,14 +11,16 @@ import pandas as pd
 
 from xplain_i2i.data.folders import image_files
 from xplain_i2i.data.imageset import ImageSet
+from xplain_i2i.data.readers.reader import Reader, ReadOptions, is_file_of_type
 from xplain_i2i.errors import XplainError, listing
+from xplain_i2i.storage import as_path
 
 _LABEL_COLUMNS = ("label", "class", "target", "dx", "diagnosis", "category")
 _ID_COLUMNS = ("image", "image_id", "image_name", "isic_id", "filename", "file_name", "file", "path", "id")
 _TRUTH = {"true": "1", "false": "0", "1,0": "1", "0,0": "0"}
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def _read_file(path: Path) -> pd.DataFrame:
     """Every cell as text, so that `007` and `NA` stay what they are."""
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -44,16 +46,15 @@ def read_table(path: Path) -> pd.DataFrame:
     return pd.DataFrame([(row + [""] * len(columns))[: len(columns)] for _, row in rows[1:]], columns=columns)
 
 
-def from_table(
-    table: pd.DataFrame,
-    root: Path,
-    image: str | None,
-    label: str | None,
-    group: str | None,
-    split: str | None,
-    classes: list[str] | None,
-) -> ImageSet:
-    table = _as_text(table)
+def is_table(source: object) -> bool:
+    return isinstance(source, pd.DataFrame) or is_file_of_type(source, (".csv", ".tsv", ".txt"))
+
+
+def read_table(source: Path | pd.DataFrame, options: ReadOptions) -> ImageSet:
+    image, label, group, split = options.image, options.label, options.group, options.split
+    beside = source.parent if isinstance(source, Path) else Path()
+    root = beside if options.root is None else as_path(options.root)
+    table = _as_text(_read_file(source) if isinstance(source, Path) else source)
     if split is not None:
         splits = table[_column(table, "split")]
         table = table[splits.map(_loosely) == _loosely(split)]
@@ -78,7 +79,7 @@ def from_table(
         files[first].tolist(),
         [str(path) for path in files[first]],
         None if labels is None else labels[first],
-        classes,
+        None,
         None if groups is None else groups[first],
         table[first].apply(lambda column: column if column.name == id_column else _numbers_if_all(column)),
     )
@@ -201,3 +202,6 @@ def _numbers_if_all(column: pd.Series) -> pd.Series:
     column = column.where(column != "", np.nan)
     numbers = pd.to_numeric(column, errors="coerce")
     return numbers if numbers.count() == column.count() else column
+
+
+TABLE = Reader("a label table", is_table, read_table, ("root", "image", "label", "group", "split"))
