@@ -6,7 +6,8 @@ from helpers import Spotter
 from torch import nn
 
 import xplain_i2i as xi
-from xplain_i2i.baselines.explainer import METHODS
+from xplain_i2i.baselines.gradcam import last_useful_map
+from xplain_i2i.baselines.methods import METHODS
 
 REAL = [name for name in METHODS if name not in ("noise", "centre")]
 
@@ -74,12 +75,10 @@ def test_a_model_without_gradients(spot, method):
     ],
 )
 def test_grad_cam_finds_the_last_useful_map(spot, name, options, layer):
-    from xplain_i2i.baselines.gradcam import _last_map
-
     torch.manual_seed(0)
     model = timm.create_model(name, num_classes=2, **options).eval()
-    found, _ = _last_map(model, lambda x: model(x)[:, 0], torch.rand(3, 64, 64))
-    assert found is model.get_submodule(layer)
+    found = last_useful_map(model, lambda x: model(x)[:, 0], torch.rand(3, 64, 64))
+    assert found.layer is model.get_submodule(layer)
     explainer = xi.CaptumExplainer(wrap(model, size=64, output="logits"))
     assert max(explainer.explain(spot, target).saliency.std() for target in "ab") > 0
 

@@ -83,3 +83,16 @@ def test_what_cannot_be_loaded(tmp_path):
     ]:
         with pytest.raises(xi.XplainError, match=message):
             xi.Classifier.load(source)
+
+
+def test_a_model_that_moves_pixels_into_channels():
+    model = timm.models.tresnet.TResNet([1, 1, 1, 1], width_factor=0.25, num_classes=2)
+    model.pretrained_cfg = timm.get_pretrained_cfg("tresnet_m").to_dict()
+    assert seen_by(xi.Classifier.load(model, size=64)).shape == (3, 64, 64)
+
+
+@pytest.mark.parametrize("crop_mode", ["center", "squash"])
+def test_a_stated_crop_above_one_pads_as_timm_does(crop_mode):
+    model = timm.create_model("test_resnet", pretrained_cfg_overlay={"crop_pct": 1.15, "crop_mode": crop_mode})
+    expected = timm.data.create_transform(**timm.data.resolve_model_data_config(model))(PICTURE)
+    torch.testing.assert_close(seen_by(xi.Classifier.load(model)), expected, atol=0.04, rtol=0)

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 import torch
 from onnx import TensorProto, helper
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -156,3 +157,28 @@ def test_onnx_session_with_a_fixed_batch():
 def test_mixed_sizes_keep_their_order():
     images = [np.tile(image, (1 + index % 2, 1, 1)) for index, image in enumerate(IMAGES)]
     np.testing.assert_allclose(xi.Classifier(logits, NAMES).predict_proba(images), LOGITS.softmax(1), atol=1e-5)
+
+
+def test_the_kind_of_output_is_settled_before_any_answer():
+    """These logits sum to 1 for a grey image, which must not turn them into probabilities."""
+    for options in ({}, {"size": 8}, {"output": "logits"}):
+        classifier = xi.Classifier(lambda x: 20 * (x.mean((2, 3)) - 0.5) + 1 / 3, NAMES, **options)
+        before = dict(vars(classifier))
+        assert classifier.output == "logits"
+        image = np.full((8, 8, 3), (0.51, 0.5, 0.49), np.float32)
+        np.testing.assert_allclose(classifier.predict_proba(image)[0], softmax([0.2, 0, -0.2]), atol=1e-5)
+        assert vars(classifier) == before
+
+
+@pytest.mark.parametrize("finish", [lambda z: z, lambda z: z.softmax(1)])
+def test_a_model_that_takes_only_its_own_unstated_size(finish):
+    classifier = xi.Classifier(lambda x: finish(logits(x.view(len(x), 3, 8, 8))), NAMES)
+    np.testing.assert_allclose(classifier.predict_proba(IMAGES), LOGITS.softmax(1), atol=1e-6)
+    assert classifier.output is None
+
+
+def test_queries_ignore_the_callers_autocast():
+    classifier = xi.Classifier(network(), NAMES, size=8, mean=0, std=1, output="logits")
+    expected = classifier.predict_proba(IMAGES)
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        np.testing.assert_array_equal(classifier.predict_proba(IMAGES), expected)

@@ -9,7 +9,7 @@ from helpers import run_command, write_folders
 
 import xplain_i2i as xi
 from xplain_i2i.data import downloads
-from xplain_i2i.demo.material import material
+from xplain_i2i.demo.material import blood_material
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_the_tour_on_your_own_folder(train, tmp_path):
 
 
 def test_bloodmnist_is_downloaded_once_with_a_progress_bar(served, capsys):
-    given = material("bloodmnist")
+    given = blood_material()
     assert (len(given.train), len(given.test), given.train.labels[7]) == (32, 8, "platelet")
     assert "100%" in capsys.readouterr().err
     served.unlink()

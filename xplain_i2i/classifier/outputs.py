@@ -1,7 +1,6 @@
 """Turn whatever a model returns into one probability for each class."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,67 +9,94 @@ from torch import Tensor
 from xplain_i2i.errors import XplainError, listing
 
 KINDS = ("logits", "probabilities", "sigmoid-logits", "labels")
-_KEYS = ("logits", "probabilities", "probs", "scores", "out", "output", "labels")
-_ROUNDING = 1e-2  # Half precision.
+SCORE_KEYS = ("logits", "probabilities", "probs", "scores", "out", "output", "labels")
+MAX_ROUNDING_ERROR = 1e-2  # Of a probability. It is just above the spacing of bfloat16 numbers near 1, which is 1/128.
+MIN_PROBABILITY_TO_LOG = 1e-30  # Its reciprocal, which is the logarithm's gradient, still fits in float32.
 
 
-def scores_in(result: Any, count: int) -> Any:
-    """Find the scores in a tensor, tuple, dict or output object."""
+def scores_in(result: object, count: int) -> object:
+    """Find the scores of `count` images in a tensor, a tuple, a dict or an object with `.logits`."""
     if isinstance(result, Mapping):
-        keys = [key for key in _KEYS if result.get(key) is not None] or list(result)
-        if len(keys) != 1 and keys[:1] != ["logits"]:
+        keys = [key for key in SCORE_KEYS if result.get(key) is not None] or list(result)
+        if len(keys) != 1 and "logits" not in keys:
             raise XplainError(f"The model returned {listing(result)}. Wrap it in a function that returns the scores.")
         result = result[keys[0]]
     result = getattr(result, "logits", result)
-    return result[0] if isinstance(result, tuple | list) and result and _is_batch(result, count) else result
+    if isinstance(result, tuple | list) and _holds_whole_outputs(result, count):
+        return result[0]
+    return result
 
 
-def unwrap(result: Any, count: int) -> np.ndarray:
-    """The scores as an array: `count` rows, one column or more."""
-    result = scores_in(result, count)
-    if isinstance(result, Tensor):
-        result = (result.double() if result.is_floating_point() else result).detach().cpu().numpy()
+def unwrap(result: object, count: int) -> np.ndarray:
+    """Return the scores as an array of `count` rows and one column or more."""
+    scores = scores_in(result, count)
+    if isinstance(scores, Tensor):
+        on_cpu = scores.detach().cpu()  # First, since Apple's GPUs have no float64.
+        scores = (on_cpu.double() if on_cpu.is_floating_point() else on_cpu).numpy()
     try:
-        values = np.asarray(result)
+        values = np.asarray(scores)
     except (ValueError, TypeError, RuntimeError) as error:
         raise XplainError(f"The model's output is not an array ({error}). Return images × classes.") from error
     if count == 1 and values.ndim <= 1:  # The model squeezed the batch axis away.
         values = values.reshape(1, -1)
-    if values.shape[:1] != (count,) or sum(side > 1 for side in values.shape[1:]) > 1:
+    long_axes = [length for length in values.shape[1:] if length > 1]
+    if values.shape[:1] != (count,) or len(long_axes) > 1:
         raise XplainError(f"The model returned shape {values.shape} for {count} images. Return images × classes.")
     return values.reshape(count, -1)
 
 
-def _is_batch(result: tuple[Any, ...] | list[Any], count: int) -> bool:
-    """Whether the sequence holds whole outputs, such as (scores, features), rather than one row for each image."""
-    dimensions = getattr(result[0], "ndim", 0)
-    return dimensions >= 2 or (dimensions == 1 and (isinstance(result, tuple) or len(result) != count))
+def broken_rows(values: np.ndarray) -> np.ndarray:
+    """Mark the rows with NaN or infinity. Minus infinity is a valid log-probability, so long as some class is left."""
+    if not _is_float(values):
+        return np.zeros(len(values), bool)
+    return np.isnan(values).any(1) | np.isposinf(values).any(1) | np.isneginf(values).all(1)
 
 
 def is_bounded(values: np.ndarray) -> bool:
-    return bool(((values >= -_ROUNDING) & (values <= 1 + _ROUNDING)).all())
+    """Say whether all values lie in [0, 1], up to rounding."""
+    return bool(values.min() >= -MAX_ROUNDING_ERROR and values.max() <= 1 + MAX_ROUNDING_ERROR)
 
 
 def is_softmax(values: np.ndarray) -> bool:
-    return values.shape[1] > 1 and is_bounded(values) and np.allclose(values.sum(1), 1, atol=_ROUNDING)
+    if values.shape[1] == 1 or not is_bounded(values):
+        return False
+    return np.allclose(values.sum(1), 1, atol=MAX_ROUNDING_ERROR)
 
 
-def infer(values: np.ndarray) -> str | None:
-    """The kind of output that these values show, or None if they could be logits or sigmoids."""
-    if values.dtype.kind != "f" and values.shape[1] == 1:
+def infer_kind(values: np.ndarray) -> str | None:
+    """Return the kind of output that these values show, or None if they leave doubt."""
+    if not _is_float(values) and values.shape[1] == 1:
         return "labels"
     if is_softmax(values):
         return "probabilities"
     return None if is_bounded(values) else "logits"
 
 
+def settle_kind(values: np.ndarray, stated: str | None) -> str:
+    """Return the stated kind of output unless the values contradict it, or else the kind that they show."""
+    kind = stated or infer_kind(values)
+    if kind is None:
+        raise XplainError(
+            "The model's outputs lie in [0, 1] but do not sum to 1, so they could be sigmoids or logits. "
+            "Pass output='probabilities' or output='logits'."
+        )
+    if kind.endswith("logits") and _is_float(values) and is_softmax(values):
+        raise XplainError(
+            f"output={kind!r}, but the model returns probabilities that sum to 1. Pass output='probabilities'."
+        )
+    return kind
+
+
 def check_width(values: np.ndarray, kind: str | None, classes: list[str]) -> None:
     width = values.shape[1]
-    if kind == "labels" and width != 1:
-        raise XplainError(
-            f"output='labels', but the model returns {width} values an image. Pass 'logits' or 'probabilities'."
-        )
-    if kind != "labels" and width != len(classes) and (width, len(classes)) != (1, 2):
+    if kind == "labels":
+        if width != 1:
+            raise XplainError(
+                f"output='labels', but the model returns {width} values an image. Pass 'logits' or 'probabilities'."
+            )
+        return
+    is_one_score_for_two = width == 1 and len(classes) == 2
+    if width != len(classes) and not is_one_score_for_two:
         raise XplainError(
             f"The model returns {width} values an image, but there are {len(classes)} classes ({listing(classes)}). "
             "Pass one name for each output as classes=, or output='labels' if it returns the class itself."
@@ -78,37 +104,74 @@ def check_width(values: np.ndarray, kind: str | None, classes: list[str]) -> Non
 
 
 def to_probabilities(values: np.ndarray, kind: str, classes: list[str]) -> np.ndarray:
+    """Return images × classes. A single score is that of the second of two classes."""
     check_width(values, kind, classes)
     if kind == "labels":
-        return np.eye(len(classes))[_label_indices(values[:, 0].tolist(), classes)]
-    if values.dtype.kind not in "fiu" or (values.dtype.kind != "f" and values.shape[1] == 1):
+        return np.eye(len(classes))[_label_positions(values[:, 0].tolist(), classes)]
+    if values.dtype.kind not in "fiu" or infer_kind(values) == "labels":
         raise XplainError(f"output={kind!r}, but the model returns {values.dtype} values. Pass output='labels'.")
+    if kind == "probabilities" and not is_bounded(values):
+        raise XplainError(
+            f"output='probabilities', but the model returned values from {values.min():.3g} to {values.max():.3g}. "
+            "Pass output='logits' for logits or log-probabilities."
+        )
+
     scores = torch.tensor(values, dtype=torch.float64)
     if kind == "probabilities":
-        if not is_bounded(values):
-            raise XplainError(
-                f"output='probabilities', but the model returned values from {values.min():.3g} to {values.max():.3g}. "
-                "Pass output='logits' for logits or log-probabilities."
-            )
-        scores = scores.clamp(0, 1)
+        probabilities = scores.clamp(0, 1)
+    elif kind == "logits" and scores.shape[1] > 1:
+        probabilities = scores.softmax(1)
     else:
-        scores = scores.softmax(1) if kind == "logits" and scores.shape[1] > 1 else scores.sigmoid()
-    return (torch.cat([1 - scores, scores], 1) if scores.shape[1] == 1 else scores).numpy()
+        probabilities = scores.sigmoid()
+    return _with_both_classes(probabilities).numpy()
 
 
-def _label_indices(labels: list[Any], classes: list[str]) -> list[int]:
-    """A label is a class's name. A number is its position, unless the names are numbers themselves."""
-    index = {name: position for position, name in enumerate(classes)}
-    if not all(name.lstrip("-").isdecimal() for name in classes):
-        index = {str(position): position for position in range(len(classes))} | index
-    texts = [str(label if isinstance(label, str) or not _is_whole(label) else int(label)) for label in labels]
-    if unknown := sorted(set(texts) - set(index)):
+def to_logits(scores: Tensor, kind: str) -> Tensor:
+    """Return a logit for each class, and keep the gradient."""
+    if kind == "probabilities":
+        return _with_both_classes(scores).clamp_min(MIN_PROBABILITY_TO_LOG).log()
+    if scores.shape[1] == 1:
+        return torch.cat([torch.zeros_like(scores), scores], 1)
+    return scores
+
+
+def _with_both_classes(probabilities: Tensor) -> Tensor:
+    if probabilities.shape[1] == 1:
+        return torch.cat([1 - probabilities, probabilities], 1)
+    return probabilities
+
+
+def _is_float(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f"
+
+
+def _holds_whole_outputs(result: Sequence[object], count: int) -> bool:
+    """Tell a sequence such as (scores, features) from a list with one row for each image."""
+    dimensions = getattr(result[0], "ndim", 0) if result else 0
+    if dimensions == 1:
+        return isinstance(result, tuple) or len(result) != count
+    return dimensions > 1
+
+
+def _label_positions(labels: list[object], classes: list[str]) -> list[int]:
+    """Read each label as a class's name. A number is a position, unless the names are numbers themselves."""
+    positions = {name: position for position, name in enumerate(classes)}
+    names_are_numbers = all(name.lstrip("-").isdecimal() for name in classes)
+    if not names_are_numbers:
+        for position in range(len(classes)):
+            positions.setdefault(str(position), position)
+    texts = [label_text(label) for label in labels]
+    unknown = sorted(set(texts) - set(positions))
+    if unknown:
         raise XplainError(
             f"output='labels', but the model returned {listing(unknown, 5)}. Expected one of {listing(classes)} or its "
             "position. If the model returns scores, pass output='logits' or 'probabilities'."
         )
-    return [index[text] for text in texts]
+    return [positions[text] for text in texts]
 
 
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+def label_text(label: object) -> str:
+    """Write a label as text, in which 1, 1.0 and True are the same."""
+    if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
+        return str(int(label))
+    return str(label)

@@ -6,10 +6,16 @@ from torch import Tensor
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.errors import XplainError
 
+MAX_CHUNK_PIXELS = 2**20  # Chosen by eye. In colour and float32, that is about 13 MB.
+
 
 class Queries:
+    """Asks the classifier about one image and its edits, and counts every image that it is shown."""
+
     def __init__(self, classifier: Classifier, name: str, budget: int) -> None:
-        self._classifier, self._name, self._budget = classifier, name, budget
+        self._classifier = classifier
+        self._name = name
+        self._budget = budget
         self.spent = 0
 
     @property
@@ -17,7 +23,7 @@ class Queries:
         return self._budget - self.spent
 
     def __call__(self, images: Tensor) -> np.ndarray:
-        """The probabilities of a batch of prepared images."""
+        """Return the probabilities of a batch of prepared images."""
         name = f"an edit of {self._name}" if self.spent else self._name
         self.charge(len(images))
         return self._classifier.query(images, [name] * len(images))
@@ -30,5 +36,5 @@ class Queries:
 
     def chunks(self, count: int, like: Tensor) -> list[slice]:
         """Cut `count` images to come into batches, so that they need not all be in memory at once."""
-        step = max(self._classifier.batch_size(like), 2**20 // like[0].numel())
+        step = max(self._classifier.batch_size(like), MAX_CHUNK_PIXELS // like[0].numel())
         return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -1,9 +1,10 @@
 """`Classifier`: any model behind one interface."""
 
 import copy
-import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,20 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.classifier import models, outputs
-from xplain_i2i.classifier.framing import Framing
-from xplain_i2i.classifier.loading import describe
+from xplain_i2i.classifier.dry_run import DryRun, dry_run, dry_run_at_any_size, telling_values
+from xplain_i2i.classifier.feeding import Feed, Normalisation, PerChannel
+from xplain_i2i.classifier.framing import Framing, Size
+from xplain_i2i.classifier.hugging_face import ImageProcessor
+from xplain_i2i.classifier.loading import ModelSource, describe
+from xplain_i2i.classifier.models import Model
 from xplain_i2i.data.imageset import class_names
 from xplain_i2i.data.pixels import resize, with_channels
-from xplain_i2i.data.sources import as_images
+from xplain_i2i.data.sources import ImageSource, as_images
 from xplain_i2i.errors import ImageError, XplainError, check_choice, check_count
-from xplain_i2i.lockstep import batched
-from xplain_i2i.runtime.devices import batch_factor, choose_device
+from xplain_i2i.runtime.devices import choose_device
 from xplain_i2i.storage import PathLike
 
-_BATCH_PIXELS = 6 * 224 * 224  # On a CPU, larger batches fall out of the cache and run slower.
+GRADIENT_HINT = "Gradient methods need a torch model from end to end. Use 'occlusion', 'lime' or either backend."
 
 
 class Classifier:
@@ -43,12 +47,12 @@ class Classifier:
 
     def __init__(
         self,
-        model: Any,
+        model: Model,
         classes: Sequence[str] | None = None,
         *,
-        size: int | tuple[int, int] | None = None,
-        mean: float | Sequence[float] | None = None,
-        std: float | Sequence[float] | None = None,
+        size: int | Size | None = None,
+        mean: PerChannel | None = None,
+        std: PerChannel | None = None,
         output: str | None = None,
         crop: float | None = None,
         squash: bool = False,
@@ -56,56 +60,66 @@ class Classifier:
         channels: int | None = None,
         batch_size: int | None = None,
     ) -> None:
-        self.model = model
-        self._function = models.as_function(model)
-        self.framing = Framing.of(size, crop, squash, interpolation)
-        self._mean, self._std = _normalisation(model, mean, std)
+        models.check_model(model)
         if output is not None:
             check_choice("output", output, outputs.KINDS)
-        elif not callable(model) and hasattr(model, "predict"):
-            output = "probabilities" if hasattr(model, "predict_proba") else "labels"
-        self.output = output
-        if batch_size is None and models.is_onnx(model) and model.get_inputs()[0].shape[0] == 1:
-            batch_size = 1
-        self._batch_size = None if batch_size is None else check_count("batch_size", batch_size)
-        if channels not in (None, 1, 3):
-            raise XplainError(f"channels= must be 1 or 3, not {channels!r}.")
-        self.channels = channels or (1 if np.shape(np.asarray(mean)) == (1,) else 3)
-        self._layout = torch.contiguous_format
-        self._gives_logits = False
+        self.model: Any = model
+        self.framing = Framing.of(size, crop, squash, interpolation)
+        feed = _stated_feed(model, mean, std, channels, batch_size)
 
-        probed = None if size is None else self._dry_run(try_grey=channels is None)
-        classes = getattr(model, "classes_", None) if classes is None else classes
-        if classes is None:
-            if probed is None or self.output == "labels":
-                raise XplainError("The model's classes are not known. Pass their names, in its order, as classes=.")
-            classes = [str(index) for index in range(max(2, probed.shape[1]))]
-        self.classes = class_names(classes)
-        if len(self.classes) < 2:
-            raise XplainError("A classifier needs two classes or more. For one logit, pass [negative, positive].")
-        if probed is not None:
-            outputs.check_width(probed, self.output, self.classes)
+        run: DryRun | None
+        if self.framing.size is None:
+            run = dry_run_at_any_size(model, feed)
+        else:
+            may_be_grey = channels is None and len(feed.normalisation.mean) == 1
+            run = dry_run(model, feed, self.framing.size, may_be_grey)
+        self._feed = feed if run is None else run.feed
+
+        stated_output = output or models.declared_output(model)
+        self._settled_output = self._settle_output(run, stated_output)
+        self.output = self._settled_output or stated_output
+        self.classes = self._settle_classes(run, classes)
 
     @classmethod
-    def load(cls, source: Any, **overrides: Any) -> "Classifier":
+    def load(
+        cls,
+        source: ModelSource,
+        *,
+        weights: Enum | None = None,
+        processor: ImageProcessor | None = None,
+        **overrides: Any,
+    ) -> "Classifier":
         """Wrap a timm, torchvision or Hugging Face model with its own preprocessing and class names.
 
-        `source` is a folder, a timm name, a Hugging Face id, "torchvision:resnet50", a torchvision weights object,
-        or a model already in memory. Pass `weights=` with a torchvision module and `processor=` with a Hugging Face
-        one. Any other keyword replaces what the model states.
+        Args:
+            source: a folder, a timm name, a Hugging Face id, "torchvision:resnet50", a torchvision weights object, or
+                a model in memory.
+            weights: the weights object of a torchvision model in memory.
+            processor: the image processor of a Hugging Face model in memory.
+            overrides: arguments of `Classifier`, which replace what the model states.
         """
-        model, stated = describe(source, overrides.pop("weights", None), overrides.pop("processor", None))
-        names = stated.pop("classes", None)
-        classifier = cls(model, **stated | overrides)
+        stated = describe(source, weights, processor)
+        arguments: dict[str, Any] = {
+            "size": stated.framing.size,
+            "squash": stated.framing.squash,
+            "interpolation": stated.framing.interpolation,
+            "mean": stated.mean,
+            "std": stated.std,
+            "output": stated.output,
+            "channels": stated.channels,
+        }
+        classifier = cls(stated.model, **arguments | overrides)
+        if "crop" not in overrides:  # A model may state a crop above 1, which from a user would be a slip.
+            classifier.framing = replace(classifier.framing, crop=stated.framing.crop)
         # Names that do not fit the dry run were left behind by an earlier head.
-        if "classes" not in overrides and names and len(names) == len(classifier.classes):
-            classifier.classes = names
+        if "classes" not in overrides and len(stated.classes) == len(classifier.classes):
+            classifier.classes = stated.classes
         return classifier
 
     @classmethod
     def fit(
         cls,
-        data: Any,
+        data: ImageSource,
         arch: PathLike | None = None,
         out: PathLike = "runs/classifier",
         minutes: float | None = None,
@@ -135,153 +149,109 @@ class Classifier:
     def __repr__(self) -> str:
         return f"Classifier({type(self.model).__name__}, {len(self.classes)} classes, size={self.framing.size})"
 
-    def prepare(self, image: Tensor) -> Tensor:
-        """A decoded image as the model sees it, before normalisation."""
-        return with_channels(self.framing(image), self.channels)
-
-    def predict_proba(self, images: Any) -> np.ndarray:
-        """Images × classes. Independent sigmoids are kept as they are, and a bare label counts as certain."""
-        data = as_images(images)
-        rows = [
-            self.query(torch.stack(batch), [data.names[index] for index in indices])
-            for indices, batch in data.batches(self.prepare, self.batch_size)
-        ]
-        return np.concatenate(rows) if rows else np.empty((0, len(self.classes)))
-
-    def query(self, batch: Tensor, names: Sequence[str]) -> np.ndarray:
-        """The probabilities of images that are already prepared. `names` are for error messages."""
-        values = batched(self._call, batch)
-        if values.dtype.kind == "f":
-            # Minus infinity is a valid log-probability, so long as some class is left.
-            broken = (np.isnan(values) | (values == np.inf)).any(1) | np.isinf(values).all(1)
-            if broken.any():
-                raise ImageError(
-                    f"The model returned NaN or infinity for {names[int(broken.argmax())]}. "
-                    "Check its weights and precision, and the mean and std."
-                )
-        return outputs.to_probabilities(values, self._kind(values), self.classes)
-
-    def differentiable(self, batch: Tensor) -> Tensor:
-        """Logits of prepared images, a column for each class, that carry a gradient back to them."""
-        cure = "Gradient methods need a torch model from end to end. Use 'occlusion', 'lime' or either backend."
-        try:
-            scores = outputs.scores_in(self._function(self._normalised(batch)), len(batch))
-        except (RuntimeError, TypeError) as error:
-            raise XplainError(f"The model gives no gradients ({error!s:.150}). {cure}") from error
-        if self.output == "labels" or not isinstance(scores, Tensor) or not scores.requires_grad:
-            raise XplainError(f"The model gives no gradients. {cure}")
-        scores = scores.reshape(len(batch), -1).float().cpu()
-        if self.output == "probabilities":
-            return (torch.cat([1 - scores, scores], 1) if scores.shape[1] == 1 else scores).clamp_min(1e-30).log()
-        return torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores
-
-    def fingerprint(self) -> list[Any]:
-        """What tells this classifier from another: its settings, and roughly its weights and what it says of noise."""
-        noise = torch.rand(2, 3, 8, 8, generator=torch.Generator().manual_seed(0))
-        batch = torch.stack([self.prepare(resize(image, 64)) for image in noise])
-        module = models.module_of(self.model)
-        weights = (
-            sum(float(part.detach().double().abs().sum()) for part in module.parameters()) if module is not None else 0
-        )
-        said: list[Any] = []
-        with suppress(XplainError):  # A model without size= may take only its own images' size.
-            said = np.log(self.query(batch, ["noise"] * 2)[:, :8].clip(1e-9)).round(1).tolist()
-        return [self.classes, repr(self.framing), self._mean.tolist(), self._std.tolist(), f"{weights:.6g}", said]
-
-    def around(self, model: Any) -> "Classifier":
-        """The same preprocessing and classes, around another model."""
-        other = copy.copy(self)
-        other.model, other._function = model, models.as_function(model)
-        return other
+    @property
+    def channels(self) -> int:
+        return self._feed.channels
 
     def batch_size(self, image: Tensor) -> int:
-        factor = batch_factor(models.device_of(self.model))
-        return self._batch_size or int(np.clip(factor * _BATCH_PIXELS // image[0].numel(), 1, 256))
+        """Return how many such images go to the model in one call."""
+        return self._feed.batch_size(self.model, image)
 
-    def _kind(self, values: np.ndarray) -> str:
-        self.output = self.output or outputs.infer(values)
-        if self.output is None:
-            raise XplainError(
-                "The model's outputs lie in [0, 1] but do not sum to 1, so they could be sigmoids or logits. "
-                "Pass output='probabilities' or output='logits'."
+    def prepare(self, image: Tensor) -> Tensor:
+        """Return a decoded image as the model sees it, before normalisation."""
+        return with_channels(self.framing(image), self.channels)
+
+    def predict_proba(self, images: ImageSource) -> np.ndarray:
+        """Return images × classes. Independent sigmoids are kept as they are, and a bare label counts as certain."""
+        data = as_images(images)
+        probabilities = np.empty((len(data), len(self.classes)))
+        for indices, batch in data.batches(self.prepare, self.batch_size):
+            names = [data.names[index] for index in indices]
+            probabilities[indices] = self.query(torch.stack(batch), names)
+        return probabilities
+
+    def query(self, batch: Tensor, names: Sequence[str]) -> np.ndarray:
+        """Return the probabilities of images that are already prepared. `names` are for error messages."""
+        values = self._feed.scores(self.model, batch)
+        broken = outputs.broken_rows(values)
+        if broken.any():
+            raise ImageError(
+                f"The model returned NaN or infinity for {names[int(broken.argmax())]}. "
+                "Check its weights and precision, and the mean and std."
             )
-        if self.output.endswith("logits") and not self._gives_logits and values.dtype.kind == "f":
-            if outputs.is_softmax(values):
-                raise XplainError(
-                    f"output={self.output!r}, but the model returns probabilities that sum to 1. "
-                    "Pass output='probabilities'."
-                )
-            self._gives_logits = True
-        return self.output
+        kind = self._settled_output or outputs.settle_kind(values, self.output)
+        return outputs.to_probabilities(values, kind, self.classes)
 
-    def _normalised(self, batch: Tensor) -> Tensor:
-        device = models.device_of(self.model)
-        mean, std = (value.to(device, copy=True) for value in (self._mean, self._std))
-        return ((batch.to(device) - mean) / std).contiguous(memory_format=self._layout)
-
-    def _call(self, batch: Tensor) -> np.ndarray:
-        parts = []
-        for part in batch.tensor_split(math.ceil(len(batch) / self.batch_size(batch[0]))):  # Even, so none is tiny.
-            inputs = self._normalised(part)
-            try:
-                with torch.no_grad():
-                    result = self._function(inputs)
-            except XplainError:
-                raise
-            except Exception as error:
-                raise XplainError(
-                    f"The model failed on a batch of shape {tuple(inputs.shape)}: {error!r:.300}. "
-                    "Check size= and channels=."
-                ) from error
-            parts.append(outputs.unwrap(result, len(part)))
-        return np.concatenate(parts)
-
-    def _dry_run(self, try_grey: bool) -> np.ndarray:
-        """Find the channels and the fastest memory layout that the model accepts, and see what it returns."""
-        noise = torch.rand(2, 3, *self.framing.size or (), generator=torch.Generator().manual_seed(0))
-        noise[0] *= 0.25
+    def differentiable(self, batch: Tensor) -> Tensor:
+        """Return the logits of prepared images, a column for each class, with a gradient back to those images."""
         try:
-            values = self._call(noise[:, : self.channels])
-        except XplainError as error:
-            if not try_grey or self.channels == 1 or len(self._mean) == 3:
-                raise
-            try:
-                self.channels, values = 1, self._call(noise[:, :1])
-            except XplainError:
-                raise error from error.__cause__
-        noise = noise[:, : self.channels]
-        if models.module_of(self.model) is not None:
-            try:
-                self._layout = torch.channels_last
-                self._call(noise)
-            except XplainError:  # A module that calls .view() on a feature map cannot take this layout.
-                self._layout = torch.contiguous_format
-            if self.output is None and outputs.infer(values) is None:
-                with suppress(XplainError):  # Logits leave [0, 1] on extreme input, and sigmoids cannot.
-                    values = np.concatenate([values, np.nan_to_num(self._call(1000 * (noise - 0.25)))])
-        if values.dtype.kind != "f" or np.isfinite(values).all():
-            self.output = self.output or outputs.infer(values)
-            self._gives_logits = values.dtype.kind == "f" and not outputs.is_softmax(values)
-        return values
+            scores = outputs.scores_in(self._feed.call(self.model, batch), len(batch))
+        except (RuntimeError, TypeError) as error:
+            raise XplainError(f"The model gives no gradients ({error!s:.150}). {GRADIENT_HINT}") from error
+        if self.output == "labels" or not isinstance(scores, Tensor) or not scores.requires_grad:
+            raise XplainError(f"The model gives no gradients. {GRADIENT_HINT}")
+        scores = scores.reshape(len(batch), -1).float().cpu()
+        kind = self.output or outputs.settle_kind(scores.detach().numpy(), None)
+        return outputs.to_logits(scores, kind)
+
+    def around(self, model: Model) -> "Classifier":
+        """Return a classifier with the same preprocessing and classes, around another model."""
+        other = copy.copy(self)
+        other.model = model
+        return other
+
+    def fingerprint(self) -> list[object]:
+        """Return what tells this classifier from another: its settings, and roughly its weights and its answers.
+
+        Saved jobs hold this value, so the numbers that shape it must stay as they are.
+        """
+        module = models.module_of(self.model)
+        parameters = [] if module is None else module.parameters()
+        total_weight = sum(float(weights.detach().cpu().double().abs().sum()) for weights in parameters)
+
+        coarse_noise = torch.rand(2, 3, 8, 8, generator=torch.Generator().manual_seed(0))
+        noise = torch.stack([self.prepare(resize(image, 64)) for image in coarse_noise])
+        answers = []
+        with suppress(XplainError):  # A model without size= may take only its own images' size.
+            first_classes = self.query(noise, ["noise"] * len(noise))[:, :8]
+            answers = np.log(first_classes.clip(1e-9)).round(1).tolist()
+
+        mean, std = self._feed.normalisation.mean.tolist(), self._feed.normalisation.std.tolist()
+        return [self.classes, repr(self.framing), mean, std, f"{total_weight:.6g}", answers]
+
+    def _settle_output(self, run: DryRun | None, stated: str | None) -> str | None:
+        """Return the kind of output, or None if the dry run cannot tell. Each answer must then show its own kind."""
+        if run is None or outputs.broken_rows(run.values).any():
+            return None
+        values = run.values if stated else telling_values(self.model, run)
+        if self.framing.size is None and stated is None:  # The user's images may be nothing like the size tried.
+            return outputs.infer_kind(values)
+        return outputs.settle_kind(values, stated)
+
+    def _settle_classes(self, run: DryRun | None, given: Sequence[str] | None) -> list[str]:
+        classes = getattr(self.model, "classes_", None) if given is None else given
+        if classes is None:
+            if run is None or self.output == "labels":
+                raise XplainError("The model's classes are not known. Pass their names, in its order, as classes=.")
+            classes = [str(position) for position in range(max(2, run.values.shape[1]))]
+        names = class_names(classes)
+        if len(names) < 2:
+            raise XplainError("A classifier needs two classes or more. For one logit, pass [negative, positive].")
+        if run is not None and self.framing.size is not None:
+            outputs.check_width(run.values, self.output, names)
+        return names
 
 
-def _normalisation(model: Any, mean: Any, std: Any) -> tuple[Tensor, Tensor]:
-    if mean is None and std is None:
-        if isinstance(model, torch.nn.Module) or models.is_onnx(model):
-            raise XplainError(
-                "The model's normalisation is not known. Pass the mean= and std= that it was trained with "
-                "(mean=0, std=1 for none), or use Classifier.load for a timm, torchvision or Hugging Face model."
-            )
-        mean, std = 0.0, 1.0
-    try:
-        centre, spread = torch.broadcast_tensors(
-            *(torch.as_tensor(value, dtype=torch.float32).reshape(-1, 1, 1).cpu() for value in (mean, std))
-        )
-        valid = len(centre) in (1, 3) and bool(centre.isfinite().all() and (spread > 0).all())
-    except (TypeError, ValueError, RuntimeError):
-        valid = False
-    if not valid:
-        raise XplainError(f"mean={mean!r} and std={std!r} must each be one number or three, with std above 0.")
-    if centre.max() > 1:
-        raise XplainError(f"mean={mean!r} is on the 0–255 scale, but images are in [0, 1]. Divide mean and std by 255.")
-    return centre, spread
+def _stated_feed(
+    model: Model, mean: PerChannel | None, std: PerChannel | None, channels: int | None, batch_size: int | None
+) -> Feed:
+    """Check a user's arguments, and return the form of input that the dry run should try first."""
+    normalisation = Normalisation.of(model, mean, std)
+    if channels is None:
+        lists_one_mean = np.shape(np.asarray(mean)) == (1,)
+        channels = 1 if lists_one_mean else 3
+    elif channels not in (1, 3):
+        raise XplainError(f"channels= must be 1 or 3, not {channels!r}.")
+    if batch_size is None:
+        return Feed(normalisation, channels, models.declared_batch_size(model))
+    return Feed(normalisation, channels, check_count("batch_size", batch_size))

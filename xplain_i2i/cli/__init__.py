@@ -8,9 +8,14 @@ from xplain_i2i.errors import XplainError
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's error or warning is shown as one line, with no traceback."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="xplain-i2i")
         except XplainError as error:
             sys.exit(f"error: {error}")
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)

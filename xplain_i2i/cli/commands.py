@@ -1,24 +1,25 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
 import inspect
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 from typer import Argument, Exit, Option, Typer, echo
 
 import xplain_i2i as xi
 from xplain_i2i.cli.models import open_classifier, open_explainers
-from xplain_i2i.cli.options import MODEL_HELP, Data, Out, Seed, with_table_options
+from xplain_i2i.cli.options import MODEL_HELP, Data, Out, Seed, TableOptions, with_table_options
 
 app = Typer(help=xi.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_PRESETS = (
+PRESETS_HELP = (
     "Translator: fast, tiny, ungated, cyclegan or stargan. Autoencoder: fast, tiny or pgaae. "
     "Classifier: efficientnet_b3, resnet50 or tiny. The first is the default, and tiny downloads nothing."
 )
-_METHODS = "grad-cam, integrated-gradients, gradient-shap, occlusion, lime, gradients, or the controls noise and centre"
-_USUAL_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
+METHODS_HELP = "grad-cam, integrated-gradients, gradient-shap, occlusion, lime, gradients, or a control: noise, centre"
+DEFAULT_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
 
 
 class Kind(StrEnum):
@@ -34,13 +35,24 @@ def demo(
     data: Annotated[str | None, Option(help="bloodmnist (a download), or your own folder, table or .npz.")] = None,
     minutes: Annotated[float | None, Option(help="For fitting the explainers: 3.2, or 12 with --data.")] = None,
     preset: Annotated[str | None, Option(help="tiny, or fast (a download): the default with --data.")] = None,
-    **table: Any,
+    **table: Unpack[TableOptions],
 ) -> None:
     """Fit small models and write a page of explanations. By default on synthetic lesions, with no download."""
-    from xplain_i2i.demo.material import material
+    from xplain_i2i.demo.material import blood_material, own_material, synthetic_material
     from xplain_i2i.demo.tour import run_demo
 
-    echo(f"Open {run_demo(out, material(data, **table), minutes, preset)}")
+    if data is None or data == "bloodmnist":
+        for name, value in table.items():
+            if value is not None:
+                raise xi.XplainError(f"--{name} applies to your own --data only. Leave it out.")
+        material = synthetic_material() if data is None else blood_material()
+    else:
+        path = Path(data).expanduser()
+        if table["split"] is None and (path / "train").is_dir():
+            table["split"] = "train"
+        material = own_material(path.resolve().name, xi.load_images(path, **table))
+    page = run_demo(out, material, minutes, preset)
+    echo(f"Open {page}")
 
 
 @app.command()
@@ -51,7 +63,7 @@ def fit(
     out: Out,
     minutes: Annotated[float | None, Option(help="The whole budget. By default 10, or 12 for an autoencoder.")] = None,
     steps: Annotated[int | None, Option(help="A repeatable budget, in place of minutes.")] = None,
-    preset: Annotated[str | None, Option(help=_PRESETS)] = None,
+    preset: Annotated[str | None, Option(help=PRESETS_HELP)] = None,
     arch: Annotated[str | None, Option(help="For a classifier, a timm name or folder.")] = None,
     backbone: Annotated[str | None, Option(help="A timm name or folder, or a finished run.")] = None,
     size: Annotated[int | None, Option(help="The working size in pixels.")] = None,
@@ -61,19 +73,28 @@ def fit(
     labelled_by: Annotated[str | None, Option(help=f"Learn this model's classes. {MODEL_HELP}")] = None,
     device: Annotated[str | None, Option(help="cpu or cuda. By default a GPU if there is one.")] = None,
     seed: Seed = 0,
-    **table: Any,
+    **table: Unpack[TableOptions],
 ) -> None:
     """Fit a model. Repeat the command to resume it, or give a larger budget to extend it."""
-    model = getattr(xi, kind.capitalize())
-    own = {"preset": preset, "arch": arch, "backbone": backbone, "identity": identity, "cycle": cycle, "width": width}
-    given = {name: value for name, value in own.items() if value is not None}
-    if foreign := [name for name in given if name not in inspect.signature(model.fit).parameters]:
-        raise xi.XplainError(f"--{foreign[0]} does not apply to a {kind}. Leave it out.")
+    model_class = getattr(xi, kind.capitalize())
+    options = {
+        "preset": preset,
+        "arch": arch,
+        "backbone": backbone,
+        "identity": identity,
+        "cycle": cycle,
+        "width": width,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        if name not in inspect.signature(model_class.fit).parameters:
+            raise xi.XplainError(f"--{name} does not apply to a {kind}. Leave it out.")
     images = xi.load_images(data, **table)
     if labelled_by is not None:
         images = images.labelled_by(open_classifier(labelled_by))
-    model.fit(images, out=out, minutes=minutes, steps=steps, size=size, seed=seed, device=device, **given)
-    echo(f"The {kind} is in {out}. Look at {out / ('curves.png' if kind == Kind.classifier else 'samples.png')}.")
+    model_class.fit(images, out=out, minutes=minutes, steps=steps, size=size, seed=seed, device=device, **given)
+    picture = "curves.png" if kind == Kind.classifier else "samples.png"
+    echo(f"The {kind} is in {out}. Look at {out / picture}.")
 
 
 @app.command()
@@ -84,13 +105,14 @@ def distances(
     out: Out,
     classifier: Annotated[str | None, Option(help=f"A model to set beside the distances. {MODEL_HELP}")] = None,
     colour: Annotated[list[str] | None, Option(help="Colour a scatter plot by this column. Repeatable.")] = None,
-    **table: Any,
+    **table: Unpack[TableOptions],
 ) -> None:
     """Write each image's translation distances, and a page of plots. Exits with 1 if any image fails."""
     images = xi.load_images(data, **table)
     judge = None if classifier is None else open_classifier(classifier)
-    errors = xi.write_distances(xi.Translator.load(translator), images, out, judge, colour or ())["error"]
-    _finish(f"Measured {(errors == '').sum()} of {len(errors)}.", out, errors)
+    rows = xi.write_distances(xi.Translator.load(translator), images, out, judge, colour or ())
+    measured = (rows["error"] == "").sum()
+    _finish(f"Measured {measured} of {len(rows)}.", out, rows["error"])
 
 
 @app.command()
@@ -101,25 +123,30 @@ def explain(
     out: Out,
     translator: Annotated[Path | None, Option(help="Explain by translation, with this fitted translator.")] = None,
     autoencoder: Annotated[Path | None, Option(help="Explain with ABELE, with this fitted autoencoder.")] = None,
-    method: Annotated[str | None, Option(help=f"Explain with a map alone: {_METHODS}.")] = None,
+    method: Annotated[str | None, Option(help=f"Explain with a map alone: {METHODS_HELP}.")] = None,
     neighbourhood: Annotated[str, Option(help="ABELE's search: genetic, random, hybrid or authors.")] = "genetic",
     target: Annotated[str | None, Option(help="The class that saliency supports. By default the prediction.")] = None,
     toward: Annotated[list[str] | None, Option(help="Find counterfactuals for this class only. Repeatable.")] = None,
     max_queries: Annotated[int | None, Option(help="The most classifier calls for one image.")] = None,
     replace: Annotated[bool, Option(help="Replace a report of other images or settings.")] = False,
     seed: Seed = 0,
-    **table: Any,
+    **table: Unpack[TableOptions],
 ) -> None:
     """Explain images, and write a page, a table and each explanation. Exits with 1 if any image fails."""
-    data = xi.load_images(images, **table) if any(table.values()) else images
-    if sum(choice is not None for choice in (translator, autoencoder, method)) != 1:
+    if [translator, autoencoder, method].count(None) != 2:
         raise xi.XplainError("Give one of --translator, --autoencoder and --method.")
+    data = xi.load_images(images, **table) if any(table.values()) else images
+    black_box = open_classifier(classifier)
     methods = [] if method is None else [method]
-    (explainer,) = open_explainers(classifier, translator, autoencoder, methods, max_queries, neighbourhood).values()
-    rows = xi.write_report(explainer.explain_each(data, target, toward or None, seed), out, replace=replace)
-    for reason in (failures := rows["error"][rows["error"] != ""]):
-        echo(f"error: {reason}", err=True)
-    _finish(f"Explained {rows['image'].nunique() - len(failures)} of {rows['image'].nunique()}.", out, failures)
+    (explainer,) = open_explainers(black_box, translator, autoencoder, methods, max_queries, neighbourhood).values()
+    results = explainer.explain_each(data, target, toward or None, seed)
+    rows = xi.write_report(results, out, replace=replace)
+
+    failures = [error for error in rows["error"] if error]
+    for error in failures:
+        echo(f"error: {error}", err=True)
+    total = rows["image"].nunique()
+    _finish(f"Explained {total - len(failures)} of {total}.", out, failures)
 
 
 @app.command()
@@ -131,27 +158,28 @@ def benchmark(
     translator: Annotated[Path | None, Option(help="Add the translation backend, with this translator.")] = None,
     autoencoder: Annotated[Path | None, Option(help="Add ABELE, with this autoencoder.")] = None,
     method: Annotated[
-        list[str] | None, Option(help=f"Repeatable: {_METHODS}. By default {', '.join(_USUAL_METHODS)}.")
+        list[str] | None, Option(help=f"Repeatable: {METHODS_HELP}. By default {', '.join(DEFAULT_METHODS)}.")
     ] = None,
     metrics: Annotated[list[str] | None, Option(help="Repeatable: default, all, or one such as stability.")] = None,
     masks: Annotated[Path | None, Option(help="A folder of masks that are named like the images.")] = None,
     judge: Annotated[str | None, Option(help="A second model, to see whether flips carry over.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Use only this many images, chosen at random.")] = None,
     seed: Seed = 0,
-    **table: Any,
+    **table: Unpack[TableOptions],
 ) -> None:
     """Score explanations against Captum's. Repeat the command to resume. Exits with 1 if any row has an error."""
     images = xi.load_images(data, **table)
     result = xi.benchmark(
-        open_explainers(classifier, translator, autoencoder, method or _USUAL_METHODS),
+        open_explainers(open_classifier(classifier), translator, autoencoder, method or DEFAULT_METHODS),
         images if limit is None else images.sample(limit, seed),
         out,
-        metrics=[name for listed in metrics for name in listed.split(",")] if metrics else None,
+        metrics=",".join(metrics).split(",") if metrics else None,
         masks=masks,
         judge=None if judge is None else open_classifier(judge),
         seed=seed,
     )
-    _finish(result.table().T.round(3).to_string(na_rep=""), out, result.rows["error"])
+    summary = result.table().T.round(3).to_string(na_rep="")
+    _finish(summary, out, result.rows["error"])
 
 
 @app.command()
@@ -165,13 +193,13 @@ def audit(
     attribute: Annotated[list[str] | None, Option(help="Test this column of the table too. Repeatable.")] = None,
     skin: Annotated[bool | None, Option(help="Whether the images are of skin. By default this is detected.")] = None,
     seed: Seed = 0,
-    **table: Any,
+    **table: Unpack[TableOptions],
 ) -> None:
     """Look for vignetting, rulers, skin tone and other shortcuts. Exits with 1 if any image cannot be read."""
     from xplain_i2i.storage import check_folder
 
-    check_folder(out, "audit")
-    found = xi.audit(
+    check_folder(out, "audit")  # A wrong folder should not cost the whole audit.
+    result = xi.audit(
         xi.load_images(data, **table),
         None if classifier is None else open_classifier(classifier),
         None if translator is None else xi.Translator.load(translator),
@@ -180,10 +208,11 @@ def audit(
         skin=skin,
         seed=seed,
     )
-    _finish(str(found), found.save(out), found.measurements["error"])
+    _finish(str(result), result.save(out), result.measurements["error"])
 
 
-def _finish(summary: str, out: Path, errors: Any) -> None:
+def _finish(summary: str, out: Path, errors: Iterable[str]) -> None:
+    """Print the summary and the page's path. Each error is a message, which is empty for a row that went well."""
     echo(f"{summary}\nOpen {out / 'index.html'}")
-    if (errors != "").any():
+    if any(errors):
         raise Exit(1)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypedDict, get_type_hints
 
 from typer import Argument, Option
 
@@ -12,19 +12,21 @@ Out = Annotated[Path, Option(help="A new or empty folder, or one that this comma
 Seed = Annotated[int, Option(help="The random seed.")]
 MODEL_HELP = "A timm or Hugging Face folder or name, torchvision:NAME, or file.py:name for a Classifier of your own."
 
-_TABLE = {
-    "root": Annotated[Path | None, Option(help="The folder of a label table's images.")],
-    "image": Annotated[str | None, Option(help="The table's column of file names.")],
-    "label": Annotated[str | None, Option(help="The table's label column.")],
-    "group": Annotated[str | None, Option(help="The table's lesion or patient column.")],
-    "split": Annotated[str | None, Option(help="Use only this split, such as train.")],
-}
+
+class TableOptions(TypedDict):
+    """The options that go to `load_images`."""
+
+    root: Annotated[Path | None, Option(help="The folder of a label table's images.")]
+    image: Annotated[str | None, Option(help="The table's column of file names.")]
+    label: Annotated[str | None, Option(help="The table's label column.")]
+    group: Annotated[str | None, Option(help="The table's lesion or patient column.")]
+    split: Annotated[str | None, Option(help="Use only this split, such as train.")]
 
 
-def with_table_options(command: Callable[..., None]) -> Any:
-    """Show Typer the options of `load_images` in place of the command's last parameter, `**table`."""
-    *own, _ = inspect.signature(command).parameters.values()
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    added = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in _TABLE.items()]
-    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each of the `TableOptions` in place of the command's last parameter, `**table`."""
+    parameters = list(inspect.signature(command).parameters.values())[:-1]
+    for name, annotation in get_type_hints(TableOptions, include_extras=True).items():
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return command

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,13 +9,18 @@ from torch import Tensor
 
 from xplain_i2i.data import downloads
 from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.sources import load_images
 from xplain_i2i.data.splits import class_positions, hold_out
 from xplain_i2i.data.synthetic import FEATURES, synthetic_lesions
-from xplain_i2i.errors import XplainError
-from xplain_i2i.storage import as_path
 
-_SIZE = 64
+# These were chosen by eye, so that the tour takes a few minutes on a CPU.
+SYNTHETIC_SIDE = 64
+SYNTHETIC_TRAIN_IMAGES = 1200
+SYNTHETIC_TEST_IMAGES = 150
+SYNTHETIC_MINUTES = 3.2
+MAX_TEST_IMAGES = 400
+HELD_OUT_SHARE = 0.2
+
+MIN_IMAGES_TO_FIT = 2  # Of each class: one to learn from, and one for validation.
 
 
 @dataclass(frozen=True)
@@ -29,33 +33,37 @@ class Material:
     preset: str = "fast"
     minutes: float = 12
     captions: Mapping[str, str] = field(default_factory=dict)
+    """A few words on each class."""
 
 
-def material(data: str | None, **table: Any) -> Material:
-    """`data` is nothing, "bloodmnist", or a path that `load_images` opens with the options in `table`."""
-    if data not in (None, "bloodmnist"):
-        return _own(str(data), table)
-    if given := [name for name, value in table.items() if value is not None]:
-        raise XplainError(f"--{given[0]} applies to your own --data only. Leave it out.")
-    if data is None:
-        about = (
-            "These images are generated, so what defines each class is known. One artifact is planted, and the audit "
-            "is not told of it: dark corners, in 80% of melanomas and 10% of the rest."
-        )
-        train, test = synthetic_lesions(1200, _SIZE, seed=0).images, synthetic_lesions(150, _SIZE, seed=1).images
-        return Material("Synthetic skin lesions", about, train, test, "tiny", 3.2, FEATURES)
-    train, test = downloads.bloodmnist("train"), downloads.bloodmnist("test").sample(400)
+def synthetic_material() -> Material:
+    about = (
+        "These images are generated, so what defines each class is known. One artifact is planted, and the audit "
+        "is not told of it: dark corners, in 80% of melanomas and 10% of the rest."
+    )
+    train = synthetic_lesions(SYNTHETIC_TRAIN_IMAGES, SYNTHETIC_SIDE, seed=0).images
+    test = synthetic_lesions(SYNTHETIC_TEST_IMAGES, SYNTHETIC_SIDE, seed=1).images
+    return Material("Synthetic skin lesions", about, train, test, "tiny", SYNTHETIC_MINUTES, FEATURES)
+
+
+def blood_material() -> Material:
+    train = downloads.bloodmnist("train")
+    test = downloads.bloodmnist("test").sample(MAX_TEST_IMAGES)
     return Material("Blood cells", downloads.BLOODMNIST_CREDIT, train, test)
 
 
-def _own(source: str, table: dict[str, Any]) -> Material:
-    path = as_path(source)
-    if table.get("split") is None and (path / "train").is_dir():
-        table = table | {"split": "train"}
-    data = load_images(path, **table)
-    labels = class_positions(data)
-    held = hold_out(labels, data.groups, np.random.default_rng(1), share=0.2) & (np.bincount(labels)[labels] > 2)
-    test = data[held]
-    test = test[[isinstance(image, Tensor) for image in test.stream(lambda _: torch.empty(0), _SIZE)]]
-    about = f"{len(data)} images of {len(data.classes)} classes, of which {held.sum()} were kept out of every fit."
-    return Material(path.resolve().name, about, data[~held], test)
+def own_material(title: str, images: ImageSet) -> Material:
+    """Keep some of the user's images out of every fit, in whole groups."""
+    labels = class_positions(images)
+    can_be_spared = np.bincount(labels)[labels] > MIN_IMAGES_TO_FIT
+    is_held_out = hold_out(labels, images.groups, np.random.default_rng(1), share=HELD_OUT_SHARE) & can_be_spared
+    about = (
+        f"{len(images)} images of {len(images.classes)} classes, of which {is_held_out.sum()} were kept out of every "
+        "fit."
+    )
+    return Material(title, about, images[~is_held_out], _readable(images[is_held_out]))
+
+
+def _readable(images: ImageSet) -> ImageSet:
+    outcomes = images.stream(lambda _: torch.empty(0), SYNTHETIC_SIDE)  # Small copies are quick to decode.
+    return images[np.array([isinstance(outcome, Tensor) for outcome in outcomes], bool)]

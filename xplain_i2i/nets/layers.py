@@ -3,25 +3,44 @@
 import copy
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-_FEW_PIXELS = 512
+MAX_PIXELS_FOR_MATRIX_PRODUCT = 512  # In a whole batch. Chosen by eye from timings on a CPU.
+MAX_FOLDING_ERROR = 1e-3  # As a share of the largest output. Chosen by eye, well above float32's rounding.
+DIGEST_LENGTH = 16
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
-class Pointwise(nn.Conv2d):
-    """A plain 1 × 1 convolution. On a CPU's small maps, a matrix product does it without the costly set-up."""
+class ChannelMixer(nn.Module):
+    """Does the work of a 1 × 1 convolution, with its weights.
 
-    def forward(self, input: Tensor) -> Tensor:
-        if input.is_cpu and input.ndim == 4 and input[:, 0].numel() <= _FEW_PIXELS:
-            return F.linear(input.movedim(1, -1), self.weight.flatten(1), self.bias).movedim(-1, 1)
-        return super().forward(input)
+    On a CPU, a convolution's set-up takes much of its time on a small map. A matrix product needs no set-up.
+    """
+
+    def __init__(self, convolution: nn.Conv2d) -> None:
+        super().__init__()
+        self.weight = convolution.weight
+        self.bias = convolution.bias
+
+    def forward(self, maps: Tensor) -> Tensor:
+        pixels = maps.numel() // maps.shape[-3]
+        if maps.is_cpu and pixels <= MAX_PIXELS_FOR_MATRIX_PRODUCT:
+            return F.linear(maps.movedim(-3, -1), self.weight.flatten(1), self.bias).movedim(-1, -3)
+        return F.conv2d(maps, self.weight, self.bias)
+
+
+class _Call(NamedTuple):
+    layer: nn.Module
+    input: Tensor
+    output: Tensor
 
 
 @contextmanager
@@ -38,42 +57,68 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             part.training = True
 
 
-def channels_last(network: Any) -> Any:
+def channels_last(network: Network) -> Network:
+    """Store the network's filters in the memory order in which convolutions run fastest."""
     return network.to(memory_format=torch.channels_last)
 
 
 def digest(network: nn.Module) -> str:
-    found = hashlib.sha256()
+    """Return a short hash of the network's parameters."""
+    hasher = hashlib.sha256()
     for weights in network.parameters():
-        found.update(weights.detach().cpu().numpy().tobytes())
-    return found.hexdigest()[:16]
+        hasher.update(weights.detach().cpu().numpy().tobytes())
+    return hasher.hexdigest()[:DIGEST_LENGTH]
 
 
 @torch.no_grad()
-def folded(network: Any, probe: Callable[[Any], Tensor]) -> Any:
-    """A copy in eval mode, with each batch norm folded into the convolution before it.
+def folded(network: Network, probe: Callable[[Network], Tensor]) -> Network:
+    """Return a faster copy in eval mode, with each batch norm folded into the convolution before it.
 
     `probe` runs a network on one input. Folding is wrong where a convolution also feeds a shortcut, as in
-    pre-activation networks, so a copy whose output changes is returned unfolded.
+    pre-activation networks. So if the output changes, a plain copy is returned instead.
     """
     fast = copy.deepcopy(network).eval()
-    names = {layer: name for name, layer in fast.named_modules()}
-    calls: list[tuple[Any, Tensor, Tensor]] = []
-    hooks = [
-        layer.register_forward_hook(lambda layer, inputs, output: calls.append((layer, inputs[0], output)))
-        for layer in names
-        if type(layer) is nn.Conv2d or (isinstance(layer, nn.BatchNorm2d) and layer.track_running_stats)
-    ]
-    before = probe(fast)
-    for hook in hooks:
-        hook.remove()
-    for (conv, _, made), (norm, taken, _) in pairwise(calls):
-        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and made is taken:
-            statistics: Any = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
-            fast.set_submodule(names[norm], getattr(norm, "act", nn.Identity()))
-    for conv in (layer for layer in fast.modules() if type(layer) is nn.Conv2d):
-        if (conv.kernel_size, conv.stride, conv.padding, conv.groups) == ((1, 1), (1, 1), (0, 0), 1):
-            conv.__class__ = Pointwise
-    unchanged = (probe(fast) - before).abs().max() <= 1e-3 * before.abs().max()
-    return channels_last(fast if unchanged else copy.deepcopy(network)).eval()
+    with _recording_calls(fast) as calls:
+        expected = probe(fast)
+    _fold_batch_norms(fast, calls)
+    _use_channel_mixers(fast)
+    error = (probe(fast) - expected).abs().max()
+    is_unchanged = error <= MAX_FOLDING_ERROR * expected.abs().max()
+    return channels_last(fast if is_unchanged else copy.deepcopy(network)).eval()
+
+
+@contextmanager
+def _recording_calls(network: nn.Module) -> Iterator[list[_Call]]:
+    """Yield a list that gains each call of a plain convolution or of a batch norm with fixed statistics."""
+    calls: list[_Call] = []
+
+    def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        calls.append(_Call(layer, inputs[0], output))
+
+    with ExitStack() as hooks:
+        for layer in network.modules():
+            is_fixed_norm = isinstance(layer, nn.BatchNorm2d) and layer.track_running_stats
+            if type(layer) is nn.Conv2d or is_fixed_norm:
+                hooks.enter_context(layer.register_forward_hook(record))
+        yield calls
+
+
+def _fold_batch_norms(network: nn.Module, calls: list[_Call]) -> None:
+    names = {layer: name for name, layer in network.named_modules()}
+    for first, second in pairwise(calls):
+        conv, norm = first.layer, second.layer
+        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and first.output is second.input:
+            assert norm.running_mean is not None and norm.running_var is not None
+            conv.weight, conv.bias = fuse_conv_bn_weights(
+                conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            )
+            # timm keeps the activation inside its batch norms.
+            network.set_submodule(names[norm], getattr(norm, "act", nn.Identity()))
+
+
+def _use_channel_mixers(network: nn.Module) -> None:
+    for name, layer in list(network.named_modules()):
+        if type(layer) is not nn.Conv2d:
+            continue
+        if layer.kernel_size == layer.stride == (1, 1) and layer.padding == (0, 0) and layer.groups == 1:
+            network.set_submodule(name, ChannelMixer(layer))

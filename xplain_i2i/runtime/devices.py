@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
+from typing import Any, Literal
 
 import torch
 
@@ -54,17 +55,57 @@ def training_precision(device: torch.device) -> Precision:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Turn off the caller's autocast and a GPU's TF32 arithmetic, whose rounding could tip a verdict."""
-    settings = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
-    before = [setting.fp32_precision for setting in settings]
+    """Turn off the caller's autocast and TF32 arithmetic, whose rounding could tip a verdict."""
+    with ExitStack() as stack:
+        stack.enter_context(_without_tf32())
+        for device_type in ("cpu", "cuda", "mps"):
+            if torch.is_autocast_enabled(device_type):
+                stack.enter_context(torch.autocast(device_type, enabled=False))
+        yield
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """Set both of torch's interfaces for TF32, and restore both.
+
+    Torch refuses to read the older flags while the newer switches disagree with them, and torch.compile reads them.
+    """
+    cudnn_allowed_tf32, matmul_precision = _older_tf32_flags()
+    switches = _newer_tf32_switches()
+    precisions = [switch.fp32_precision for switch in switches]
     try:
-        for setting in settings:
-            setting.fp32_precision = "ieee"
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            yield
+        _set_older_tf32_flags(False, "highest")
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        yield
     finally:
-        for setting, precision in zip(settings, before, strict=True):
-            setting.fp32_precision = precision
+        _set_older_tf32_flags(cudnn_allowed_tf32, matmul_precision)
+        for switch, precision in zip(switches, precisions, strict=True):
+            switch.fp32_precision = "none"  # It then follows the global switch, as it did unless the user set it.
+            if switch.fp32_precision != precision:
+                switch.fp32_precision = precision
+
+
+def _older_tf32_flags() -> tuple[bool, str]:
+    """Read the flags. One that torch refuses to read still has its default, since the user chose the newer switches."""
+    cudnn_allows_tf32, matmul_precision = True, "highest"
+    with suppress(RuntimeError):
+        cudnn_allows_tf32 = torch.backends.cudnn.allow_tf32
+    with suppress(RuntimeError):
+        matmul_precision = torch.get_float32_matmul_precision()
+    return cudnn_allows_tf32, matmul_precision
+
+
+def _set_older_tf32_flags(cudnn_allows_tf32: bool, matmul_precision: str) -> None:
+    torch.backends.cudnn.allow_tf32 = cudnn_allows_tf32
+    torch.set_float32_matmul_precision(matmul_precision)
+
+
+def _newer_tf32_switches() -> list[Any]:
+    """Return the switch of each kind of operation. Torch has them from version 2.9."""
+    if not hasattr(torch.backends, "fp32_precision"):
+        return []
+    return list(attrgetter("cudnn.conv", "cudnn.rnn", "cuda.matmul", "mkldnn.conv", "mkldnn.matmul")(torch.backends))
 
 
 @contextmanager
