@@ -9,12 +9,13 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import timm
+import torch
 from nbclient import NotebookClient
 from PIL import Image
+from safetensors.torch import load_file
 
 import xplain_i2i as xi
-from xplain_i2i.training.run import Budget
-from xplain_i2i.translation.translator import PRESETS
 
 ROOT = Path(__file__).parent.parent
 SMALL = "COUNT, SIZE, SHOWN, FIT = 45, 32, 2, {'steps': 6, 'preset': 'tiny'}"
@@ -26,13 +27,21 @@ def code_in(page):
 
 @pytest.mark.filterwarnings("ignore:The .* has not learned")
 def test_the_readmes_five_lines(tmp_path, monkeypatch):
+    """The program runs as written, on the default preset's real weights. Only its minutes give way to a few steps."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Budget, "of", lambda *_: Budget("steps", 4))
-    monkeypatch.setitem(PRESETS, "fast", PRESETS["tiny"])
-    code = code_in("README.md")[0]
-    assert len([line for line in code.splitlines() if line]) == 5
-    exec(code, {})
+    code, cuts = re.subn(r"minutes=[\d.]+", "steps=24", code_in("README.md")[0])
+    assert cuts == 1 and len([line for line in code.splitlines() if line]) == 5
+    names = {}
+    exec(code, names)
     assert Image.open("why.png").width > 500
+
+    unseen = xi.synthetic_lesions(30, seed=1).images
+    for model in names["classifier"], names["translator"].backbone_classifier():
+        assert (unseen.labelled_by(model).labels == unseen.labels).mean() > 0.8
+    pretrained = timm.create_model("mobilenetv3_large_100.ra_in1k", pretrained=True).conv_stem.weight
+    saved = load_file(next(tmp_path.glob("runs/translator/translator-*.safetensors"))).values()
+    stems = [weights for weights in saved if weights.shape == pretrained.shape]
+    assert stems and all(torch.allclose(stem, pretrained, atol=0.05) for stem in stems)
 
 
 def test_the_explainer_in_the_manual(classifier, few, tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import hashlib
+import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -31,8 +32,15 @@ def served(train, tmp_path, monkeypatch):
 def test_the_tour_finds_the_planted_artifact(tmp_path):
     assert run_command("demo", "--out", tmp_path, "--minutes", 0.05) == 0
     page = (tmp_path / "index.html").read_text()
-    assert page.count("The image redrawn as each class") == 6 and "http" not in page.split("base64")[0]
-    assert "vignetting is more common in melanoma" in page
+    assert page.count("The image redrawn as each class") == 6
+    without_pictures = re.sub(r"data:image/\w+;base64,[\w+/=]+", "", page)
+    assert not re.search(r"""https?:|(src|href)=["'][^"'#]""", without_pictures)
+
+    assert int(re.search(r"gets (\d+)% of 150 new images right", page)[1]) >= 90
+    # Dark corners are in 80% of melanomas and 10% of the rest, and the black box has learned to lean on them.
+    planted = re.search(r"In the data, vignetting is more common in melanoma than in the rest, by (\d+) points", page)
+    assert 55 <= int(planted[1]) <= 85
+    assert "The model uses vignetting. Adding it raises the probability of melanoma" in page
 
 
 def test_the_tour_on_your_own_folder(train, tmp_path):
