@@ -15,7 +15,7 @@ from common import resnet50, splits, timed
 from PIL import Image
 
 import xplain_i2i as xi
-from xplain_i2i.training.fitted import Spec
+from xplain_i2i.training.spec import Architecture, Spec
 
 USUAL_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
 CHEAP_MODEL = "import xplain_i2i as xi\nmodel = xi.Classifier(lambda x: 9 * x.mean((2, 3)), size=32, output='logits')\n"
@@ -84,7 +84,8 @@ def overhead(options):
 
 def against_stargan(options):
     ours, images = xi.Translator.load(options.translator), list(splits(options.data)[1].sample(9))
-    stargan = xi.Translator(Spec("stargan", ours.classes, 128, 3, [0], None, {"width": 64}))  # Weights cost no time.
+    untrained = Spec("stargan", Architecture("stargan"), ours.classes, 128, 3, [0], {"width": 64})
+    stargan = xi.Translator(untrained)  # Training would not change its speed.
     fast, slow = (np.median([timed(model.translate, image) for image in images]) for model in (ours, stargan))
     yield {"default": fast, "stargan": slow, "ratio": slow / fast}
 

@@ -21,9 +21,11 @@ from xplain_i2i.edits import artifacts
 from xplain_i2i.nets.layers import channels_last, folded
 from xplain_i2i.nets.pretrained import MOBILENET, open_timm
 from xplain_i2i.nets.views import view
-from xplain_i2i.runtime.devices import choose_device, seeded
-from xplain_i2i.training.loop import Phase, train
-from xplain_i2i.training.run import Budget, Run
+from xplain_i2i.training.budget import Budget
+from xplain_i2i.training.fit import FitOptions, Recipe
+from xplain_i2i.training.fit import fit as run_recipe
+from xplain_i2i.training.loop import Plan
+from xplain_i2i.training.phase import Learner, Phase, rise_and_fall
 
 COLUMNS = ["dark_corner", "ruler", "ink", "patches"]
 DRAWN = {"vignette": 0.1, "ruler": 0.25, "ink": 0.06, "patches": 0.03}
@@ -71,12 +73,13 @@ class Training(Phase):
             zip(as_bytes(lesions.images), torch.from_numpy(lesions.masks)[:, None], marks, strict=True)
         )
 
-    def optimizers(self):
+    def learners(self):
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        return {"loss": torch.optim.AdamW(weights, 2e-3, weight_decay=0.02, fused=True)}
+        optimizer = torch.optim.AdamW(weights, 2e-3, weight_decay=0.02, fused=True)
+        return [Learner("loss", self.network, optimizer, self.losses)]
 
     def rate(self, fraction):
-        return min(0.05 + fraction / 0.05, (1 - fraction) / 0.95)
+        return rise_and_fall(fraction, start=0.05, peak_at=0.05)
 
     def example(self, source, rng):
         image, mask, marks = source[rng.integers(len(source))]
@@ -93,7 +96,7 @@ class Training(Phase):
             torch.tensor(marks),
         )
 
-    def losses(self, fraction):
+    def losses(self):
         rng = np.random.default_rng(self.steps)
         examples = [self.example(source, rng) for source in [self.real] * REAL + [self.synthetic] * SYNTHETIC]
         images, masks, marks = (torch.stack(part) for part in zip(*examples, strict=True))
@@ -112,25 +115,38 @@ class Training(Phase):
         return {"loss": 4 * parts["artifacts"] + parts["lesion"] + parts["skin"], **parts}
 
 
+class DetectorRecipe(Recipe):
+    def __init__(self, folder, images, steps):
+        super().__init__(images, FitOptions.of(Budget("steps", steps), seed=0, device=None, progress=True))
+        self.folder = folder
+
+    def settings(self):
+        return {"kind": "detector"}
+
+    def plan(self, run, checkpoint):
+        not_skin_sets = [splits(self.folder / name)[0].sample(600) for name in ("marrow", "apple2orange")]
+        others = [image for images in not_skin_sets for image in as_bytes(images)]
+        self.network = channels_last(detector.Detector(open_timm(MOBILENET, "Connect once.")))
+        self.early, noise = self.network.early, torch.randn(1, 3, SIZE, SIZE)
+        self.network.early = folded(self.early, lambda copy: copy(noise)).requires_grad_(False)
+        return Plan(self.network, [Training(self.network, self.data, self.folder / "isic2018", others)])
+
+    def finish(self, run):
+        self.network.early = self.early
+        weights = self.network.state_dict()
+        halved = {name: value.half() if value.is_floating_point() else value for name, value in weights.items()}
+        content = {"steps": run.steps, "credit": __doc__.split("\n\n")[1]}
+        storage.save(run.folder / "weights", detector.KIND, content, halved)
+
+    def load(self, folder):
+        return folder / "weights"
+
+
 def fit(data, out, steps, left_out=None):
     """Return the folder of the weights. `left_out` is a batch to leave out of training."""
-    if storage.holds(out / "weights", detector.KIND):
-        return out / "weights"
     images = splits(data / "isic2018")[0]
     images = images[images.metadata["batch"].to_numpy() != left_out]
-    others = [image for name in ("marrow", "apple2orange") for image in as_bytes(splits(data / name)[0].sample(600))]
-    run, device = Run(out, Budget("steps", steps)), choose_device(None)
-    run.require(kind="detector", data=images.fingerprint(), seed=0)
-    run.record()
-    with seeded(0, device):
-        network = channels_last(detector.Detector(open_timm(MOBILENET, "Connect once.")))
-        early, noise = network.early, torch.randn(1, 3, SIZE, SIZE)
-        network.early = folded(early, lambda copy: copy(noise)).requires_grad_(False)
-        train(run, network, [Training(network, images, data / "isic2018", others)], device, progress=True)
-    network.early = early
-    weights = {key: value.half() if value.is_floating_point() else value for key, value in network.state_dict().items()}
-    storage.save(out / "weights", detector.KIND, {"steps": steps, "credit": __doc__.split("\n\n")[1]}, weights)
-    return out / "weights"
+    return run_recipe(DetectorRecipe(data, images, steps), out)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Run by test_shards.py, alone or under torchrun: FOLDER TRANSLATOR [STEP_TO_DIE_AT]."""
 
+import hashlib
 import os
 import signal
 import sys
@@ -9,8 +10,8 @@ import pandas as pd
 from helpers import lesion_logits, quiet_fit
 
 import xplain_i2i as xi
-from xplain_i2i import shards
-from xplain_i2i.nets.layers import digest
+from xplain_i2i import storage
+from xplain_i2i.runtime.processes import process_rank
 from xplain_i2i.training import loop
 
 
@@ -33,18 +34,34 @@ def die_at(last):
     step = loop._Loop._step
 
     def fatal(self, *arguments):
-        if self.run.steps == last and shards.rank() == 1:
+        if self.run.steps == last and process_rank() == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         return step(self, *arguments)
 
     loop._Loop._step, loop.CHECKPOINT_SECONDS = fatal, 0
 
 
+def record_trained_weights():
+    """A fit returns the model that the first process saved. This notes what each process really ended with."""
+    digests, spend = [], loop._Loop.spend_budget
+
+    def spend_and_record(self):
+        spend(self)
+        digests.append(hashlib.sha256(storage.packed(self.networks.state_dict())).hexdigest())
+
+    loop._Loop.spend_budget = spend_and_record
+    return digests
+
+
 if __name__ == "__main__":
     out, images = Path(sys.argv[1]), xi.synthetic_lesions(24, 32).images
     if len(sys.argv) > 3:
         die_at(int(sys.argv[3]))
+    trained = record_trained_weights()
     fitted = {name: quiet_fit(xi.Translator, images, out / name, steps=12) for name in ("cut", "whole")}
     fitted["timed"] = quiet_fit(xi.Translator, images, out / "timed", steps=None, minutes=0.02)
-    results = {name: (digest(m.networks), m.distances(images[:2]).to_numpy().tolist()) for name, m in fitted.items()}
-    pd.to_pickle((results, batch_jobs(out, xi.Translator.load(sys.argv[2]))), out / f"rank{shards.rank()}.pickle")
+    results = {name: (m.fingerprint(), m.distances(images[:2]).to_numpy().tolist()) for name, m in fitted.items()}
+    quiet_fit(xi.Autoencoder, images, out / "growing", steps=4, preset="pgaae", size=14)
+    quiet_fit(xi.Translator, images, out / "stargan", steps=6, preset="stargan", width=4)
+    results["weights after each fit"] = trained
+    pd.to_pickle((results, batch_jobs(out, xi.Translator.load(sys.argv[2]))), out / f"rank{process_rank()}.pickle")

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import xplain_i2i as xi
+from xplain_i2i.abele.methods import Decoder
 from xplain_i2i.abele.quality import assess
 from xplain_i2i.training.pool import Pool
 
@@ -30,11 +31,21 @@ def test_far_off_codes_are_less_valid_than_real_ones(autoencoder, unseen):
 
 def test_mode_collapse_is_reported(few):
     class Collapsed:
-        def codes_of(self, images):
+        latents = 3
+
+        def encode(self, images):
             return images.mean((2, 3))
 
         def decoder(self, image):
-            return None, lambda codes: torch.full((len(codes), *image.shape), 0.5)
+            return Decoder(None, lambda codes: torch.full((len(codes), *image.shape), 0.5), None)
 
     quality = assess(Collapsed(), Pool(few, 32, torch.device("cpu")))
     assert "mode collapse" in quality.verdict and min(quality.rmse.values()) > 0.1
+
+
+def test_the_decoders_edits_give_its_images(autoencoder, unseen):
+    image = unseen.images.read(0)
+    decoder, codes = autoencoder.decoder(image), torch.from_numpy(autoencoder.encode(unseen.images[1:3]))
+    edits = decoder.edit(codes)
+    assert edits.moves
+    torch.testing.assert_close(edits.apply(image[None], torch.ones(2)), decoder.draw(codes), atol=1e-4, rtol=0)

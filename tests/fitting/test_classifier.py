@@ -6,7 +6,7 @@ import timm
 from timm.models._hub import save_for_hf
 
 import xplain_i2i as xi
-from xplain_i2i.fitting import classifier as baseline
+from xplain_i2i.fitting import fine_tuning
 
 
 def test_a_fitted_classifier_is_a_timm_folder(train, unseen, tmp_path):
@@ -29,7 +29,7 @@ def test_each_papers_recipe_keeps_its_output_when_loaded(few, tmp_path, preset, 
 
 
 def test_training_stops_early_and_keeps_its_best_weights(train, tmp_path, monkeypatch):
-    monkeypatch.setattr(baseline, "_PATIENCE", 1)
+    monkeypatch.setattr(fine_tuning, "PATIENCE", 1)
     noise = xi.load_images(train[:60], np.random.default_rng(0).permutation(train.labels[:60]))
     with pytest.warns(xi.XplainWarning, match="has not learned"):
         xi.Classifier.fit(noise, out=tmp_path, steps=2000, preset="tiny", progress=False)

@@ -10,8 +10,8 @@ from timm.models._hub import save_for_hf
 
 import xplain_i2i as xi
 from xplain_i2i.nets.layers import digest
-from xplain_i2i.training import loop, run
-from xplain_i2i.training.phases import EditorPhase
+from xplain_i2i.training import budget, loop
+from xplain_i2i.translation.tasks import TranslationTask
 
 KINDS = [
     ("Translator", {}),
@@ -28,11 +28,11 @@ def same_weights(first, second):
 def count_steps(monkeypatch, stop_at=None):
     taken, step = [], loop._Loop._step
 
-    def counted(self, phase, *arguments):
+    def counted(self, stepper, *arguments):
         if len(taken) == stop_at:
             raise KeyboardInterrupt
-        taken.append(phase.name)
-        return step(self, phase, *arguments)
+        taken.append(stepper.phase.name)
+        return step(self, stepper, *arguments)
 
     monkeypatch.setattr(loop._Loop, "_step", counted)
     return taken
@@ -71,7 +71,7 @@ def test_a_finished_run_returns_and_a_larger_budget_extends_every_phase(few, tmp
 def test_minutes_cover_every_phase(few, tmp_path, monkeypatch):
     taken = count_steps(monkeypatch)
     clock = type("Clock", (), {"monotonic": staticmethod(lambda: 4.0 * len(taken))})
-    monkeypatch.setattr(run, "time", clock)
+    monkeypatch.setattr(budget, "time", clock)
     quiet_fit(xi.Translator, few, tmp_path, steps=None, minutes=1)
     assert 48 <= clock.monotonic() <= 60 and set(taken) == {"backbone", "editor"}
 
@@ -94,7 +94,7 @@ def test_other_runs_and_other_files_are_never_overwritten(few, train, tmp_path):
 def test_divergence_stops_with_a_good_checkpoint(few, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(xi.XplainError, match="diverged"):
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(EditorPhase, "change_weight", float("nan"))
+        patch.setattr(TranslationTask, "change_weight", float("nan"))
         quiet_fit(xi.Translator, few, tmp_path)
     taken = count_steps(monkeypatch)
     assert quiet_fit(xi.Translator, few, tmp_path).distances(few).notna().all(axis=None)
@@ -151,3 +151,10 @@ def test_a_timm_backbone_is_saved_with_the_model(few, tmp_path):
 def test_a_fitted_backbone_is_reused_unchanged(few, translator, translator_run, tmp_path):
     fitted = quiet_fit(xi.Translator, few, tmp_path, backbone=translator_run)
     assert digest(fitted.networks.backbone) == digest(translator.networks.backbone)
+
+
+def test_a_fit_in_a_slurm_job_of_several_tasks_works_alone(few, tmp_path, monkeypatch):
+    alone = quiet_fit(xi.Translator, few, tmp_path / "alone")
+    for name, value in {"SLURM_NTASKS": "4", "SLURM_JOB_NAME": "sweep", "SLURM_PROCID": "3"}.items():
+        monkeypatch.setenv(name, value)
+    assert quiet_fit(xi.Translator, few, tmp_path / "slurm").fingerprint() == alone.fingerprint()

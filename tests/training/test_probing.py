@@ -11,8 +11,8 @@ from xplain_i2i.training import probing
 def test_validation_drops_a_probe_that_does_harm():
     labels = torch.arange(400) % 2
     signal, noise = torch.eye(2)[labels], torch.randn(2, 400, 2, generator=torch.Generator().manual_seed(0))
-    assert probing._trust(signal + 0.4 * noise[0], noise[1], labels) == 0
-    assert probing._trust(noise[0], signal + 0.4 * noise[1], labels) == 0.75
+    assert probing.choose_probe_weight(signal + 0.4 * noise[0], noise[1], labels) == 0
+    assert probing.choose_probe_weight(noise[0], signal + 0.4 * noise[1], labels) == 0.75
 
 
 def test_the_probe_sees_what_the_working_size_loses(tmp_path):
@@ -24,5 +24,5 @@ def test_the_probe_sees_what_the_working_size_loses(tmp_path):
     translator = quiet_fit(
         xi.Translator, data, tmp_path / "run", preset="fast", backbone=tmp_path / "net", size=32, steps=45
     )
-    assert translator.spec.backbone.probe_size == 128 and translator.backbone.probe.trust > 0
+    assert translator.networks.backbone.probe.size == 128 and translator.networks.backbone.probe.probe_weight > 0
     assert (data.labelled_by(translator.backbone_classifier()).labels == data.labels).mean() > 0.9

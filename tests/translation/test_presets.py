@@ -2,9 +2,11 @@ import json
 
 import numpy as np
 import pytest
+import timm
 from helpers import quiet_fit
 
 import xplain_i2i as xi
+from xplain_i2i.nets.pretrained import MOBILENET
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +54,13 @@ def test_other_presets_explain_and_reload(few, classifier, tmp_path, preset, opt
 def test_settings_that_do_not_suit_a_preset(few, tmp_path, options, message):
     with pytest.raises(xi.XplainError, match=message):
         quiet_fit(xi.Translator, few, tmp_path / "run", **options)
+
+
+def test_the_default_preset_learns_from_its_pretrained_weights(train, classifier, unseen, tmp_path):
+    translator = xi.Translator.fit(train[:150], tmp_path, steps=150, progress=False)
+    pretrained = timm.create_model(MOBILENET, pretrained=True)
+    assert translator.networks.backbone.probe.net.conv_stem.weight.equal(pretrained.conv_stem.weight)
+    assert (translator.distances(unseen.images).idxmin(axis=1) == unseen.images.labels).mean() > 0.9
+    nevi = unseen.images[unseen.images.labels == "nevus"]
+    redrawn = xi.load_images([translator.translate(image)["keratosis"] for image in nevi])
+    assert (redrawn.labelled_by(classifier).labels == "keratosis").mean() > 0.7

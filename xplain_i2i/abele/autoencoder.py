@@ -1,53 +1,49 @@
 """`Autoencoder`: images to codes, and codes to images."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
-
 import numpy as np
+import numpy.typing as npt
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from xplain_i2i import storage
-from xplain_i2i.abele import progressive
+from xplain_i2i.abele import quality
 from xplain_i2i.abele.codebook import Codebook
-from xplain_i2i.abele.methods import Decoder, Drawing, Editing, Method
-from xplain_i2i.abele.quality import AutoencoderQuality, assess
+from xplain_i2i.abele.methods import METHODS, AutoencoderNetworks, Decoder
+from xplain_i2i.abele.presets import PRESETS
+from xplain_i2i.abele.quality import AutoencoderQuality
 from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
 from xplain_i2i.data.pixels import batch_size, resize, with_channels
-from xplain_i2i.data.sources import as_images
+from xplain_i2i.data.sources import ImageSource, as_images
 from xplain_i2i.errors import XplainError
 from xplain_i2i.results.rules import as_codes
-from xplain_i2i.training.fit import fit
-from xplain_i2i.training.fitted import Fitted
-from xplain_i2i.training.loop import Phase
+from xplain_i2i.runtime.devices import full_precision
+from xplain_i2i.storage import PathLike
+from xplain_i2i.training.budget import Budget
+from xplain_i2i.training.fit import FitOptions, fit
+from xplain_i2i.training.fitted import Fitted, FittedModel
+from xplain_i2i.training.model_recipe import ModelRecipe
+from xplain_i2i.training.networks import EditorNetworks
+from xplain_i2i.training.pictures import Samples
 from xplain_i2i.training.pool import Pool
-from xplain_i2i.training.presets import EDITOR_PRESETS, Preset
-from xplain_i2i.training.run import Budget
 
-PRESETS = {
-    "fast": replace(EDITOR_PRESETS["fast"], backbone_share=0.53),
-    "tiny": EDITOR_PRESETS["tiny"],
-    "pgaae": Preset(None, 0, progressive.SIZES[2:], progressive.SIZES),
-}
+DEFAULT_MINUTES = 12
+SAMPLE_ROWS = 7
 
 
-class Autoencoder(Fitted):
+class Autoencoder(Fitted[AutoencoderNetworks, AutoencoderQuality]):
     KIND = "autoencoder"
+    METHODS = METHODS
     QUALITY = AutoencoderQuality
-    quality: AutoencoderQuality
 
     @classmethod
     def fit(
         cls,
-        data: Any,
-        out: storage.PathLike,
+        data: ImageSource,
+        out: PathLike,
         minutes: float | None = None,
         *,
         steps: int | None = None,
         preset: str = "fast",
-        backbone: storage.PathLike | Fitted | None = None,
+        backbone: PathLike | FittedModel | None = None,
         size: int | None = None,
         seed: int = 0,
         device: str | None = None,
@@ -58,79 +54,79 @@ class Autoencoder(Fitted):
         The arguments are those of `Translator.fit`, with 12 minutes by default. `preset="pgaae"` is the paper's
         network, which grows from 7 px up to `size`: 14, 28, 56, 112 or 224.
         """
-        budget = Budget.of(minutes, steps, 12)
-        return fit(cls, PRESETS, data, out, budget, preset, backbone, size, seed, device, progress)
+        options = FitOptions.of(Budget.of(minutes, steps, DEFAULT_MINUTES), seed, device, progress)
+        return fit(ModelRecipe(cls, data, options, PRESETS, preset, backbone, size), out)
 
     @property
     def edits(self) -> bool:
         """Whether decoding edits a given image, rather than drawing one from the code alone."""
-        return self.spec.backbone is not None
-
-    @cached_property
-    def method(self) -> Method:
-        return Editing(self) if self.edits else Drawing(self)
+        return isinstance(self.networks, EditorNetworks)
 
     @property
     def latents(self) -> int:
-        return self.method.latents
+        return self.networks.latents
 
     @property
     def codebook(self) -> Codebook:
         return self.networks.codebook
 
-    def _build(self) -> dict[str, nn.Module]:
-        return self.method.build() | {"codebook": Codebook(self.latents)}
-
-    def phases(self, pool: Pool) -> Sequence[Phase]:
-        return self.method.phases(pool)
-
-    def assess(self, pool: Pool) -> AutoencoderQuality:
-        if not self.edits:
-            self.networks.codebook.fill(pool, self.codes_of)
-        return assess(self, pool)
-
-    def samples(self, pool: Pool) -> tuple[Tensor, list[str]]:
-        images, _ = pool.take(pool.validation[:7])
-        codes = self.codes_of(images)
-        ways = torch.linspace(0, 1, 5, device=self.device)[:, None]
-        rows = [
-            torch.cat([image[None], self.decoder(image)[1](code.lerp(goal, ways)), other[None]])
-            for image, code, other, goal in zip(images, codes, images.roll(-1, 0), codes.roll(-1, 0), strict=True)
-        ]
-        return torch.stack(rows), ["input", "own code", "25%", "50%", "75%", "other's code", "other image"]
-
-    def encode(self, images: Any) -> np.ndarray:
-        """Images × latents."""
+    def encode(self, images: ImageSource) -> np.ndarray:
+        """Return images × latents."""
         batches = as_images(images).batches(lambda image: resize(image, self.size), batch_size)
         codes = [self.codes_of(torch.stack(batch)).cpu().numpy() for _, batch in batches]
         return np.concatenate(codes) if codes else np.empty((0, self.latents), np.float32)
 
-    def decode(self, codes: Any, like: ImageLike | None = None) -> np.ndarray:
-        """An image for each code, at the size of `like`. The default presets edit that image, and so need it."""
+    def decode(self, codes: npt.ArrayLike, like: ImageLike | None = None) -> np.ndarray:
+        """Return an image for each code, at the size of `like`. The default presets edit that image, and so need it."""
         points = torch.from_numpy(as_codes(codes, self.latents)).float()
         if like is None and self.edits:
             raise XplainError("This autoencoder decodes by editing an image. Pass it: decode(codes, like=image).")
-        blank = torch.zeros(self.spec.channels, self.size, self.size)
-        return to_array(self.decoder(blank if like is None else decode(like, name_of(like)))[1](points))
+        image = torch.zeros(self.spec.channels, self.size, self.size) if like is None else decode(like, name_of(like))
+        return to_array(self.decoder(image).draw(points))
 
     @torch.no_grad()
+    @full_precision()
     def codes_of(self, images: Tensor) -> Tensor:
-        return self.method.encode(resize(images.to(self.device), self.size))
+        return self.networks.encode(resize(images.to(self.device), self.size))
 
     @torch.no_grad()
-    def decoder(self, image: Tensor) -> tuple[Tensor, Decoder]:
-        """The image's code, and a function from codes to images of its size. The image is read only once."""
-        images = with_channels(image[None].to(self.device), max(len(image), self.spec.channels))
-        own, draw = self.method.decoder(images)
+    @full_precision()
+    def decoder(self, image: Tensor) -> Decoder:
+        """Read the image once, for any number of codes."""
+        image = with_channels(image.to(self.device), max(len(image), self.spec.channels))
+        decoder = self.networks.decoder(image)
 
         @torch.no_grad()
-        def draw_all(codes: Tensor) -> Tensor:
-            parts = codes.to(self.device).split(batch_size(images[0])) if len(codes) else []
-            return torch.cat([images[:0], *map(draw, parts)])
+        @full_precision()
+        def draw_in_batches(codes: Tensor) -> Tensor:
+            if not len(codes):
+                return image.new_empty(0, *image.shape)
+            return torch.cat([decoder.draw(part) for part in codes.to(self.device).split(batch_size(image))])
 
-        return own[0], draw_all
+        return decoder._replace(draw=draw_in_batches)
 
     @torch.no_grad()
     def validity(self, codes: Tensor) -> Tensor:
-        """The discriminator's logit for each code, whatever else is in the batch."""
-        return self.method.validity(codes.to(self.device)).cpu()
+        """Return the discriminator's logit for each code, whatever else is in the batch."""
+        return self.networks.validity(codes.to(self.device)).cpu()
+
+    def samples(self, pool: Pool) -> Samples:
+        images = pool.take(pool.validation[:SAMPLE_ROWS]).images
+        others = images.roll(-1, 0)
+        shares_of_way = torch.linspace(0, 1, 5, device=self.device)[:, None]
+        rows = []
+        for image, other, other_code in zip(images, others, self.codes_of(others), strict=True):
+            decoder = self.decoder(image)
+            on_the_way = decoder.draw(decoder.code.lerp(other_code, shares_of_way))
+            rows.append(torch.cat([image[None], on_the_way, other[None]]))
+        return Samples(torch.stack(rows), ["input", "own code", "25%", "50%", "75%", "other's code", "other image"])
+
+    def assess(self, pool: Pool) -> AutoencoderQuality:
+        return quality.assess(self.networks, pool)
+
+    def assessing_seconds(self, pool: Pool) -> float:
+        return quality.assessing_seconds(self.networks, pool)
+
+    def conclude(self, pool: Pool) -> None:
+        if not self.edits:  # An editor trains on its codebook, which is therefore filled already.
+            self.codebook.fill(pool, self.codes_of)

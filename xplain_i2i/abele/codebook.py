@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from xplain_i2i.training.pool import Pool
 
-SIZE = 1536
+SIZE = 1536  # Saved autoencoders have this many. It is a few times what one explanation draws.
 
 
 class Codebook(nn.Module):

@@ -1,104 +1,114 @@
-"""The two kinds of autoencoder: one decodes by editing a given image, and the paper's draws from the code alone."""
+"""The two kinds of autoencoder. One decodes by editing a given image, and the paper's draws from the code alone."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from xplain_i2i.abele import editing, progressive
+from xplain_i2i.abele import progressive
+from xplain_i2i.abele.codebook import Codebook
+from xplain_i2i.abele.coder import CodePhase, Coder, code_discriminator, latent_count
+from xplain_i2i.abele.tasks import DecodingTask, code_steering, decoding_strength
 from xplain_i2i.data.pixels import resize, size_of, with_channels
+from xplain_i2i.edits.edit import Edit
 from xplain_i2i.nets.editor import Editor
-from xplain_i2i.training.fitted import Fitted
-from xplain_i2i.training.loop import Phase
+from xplain_i2i.training.editor_phase import Task
+from xplain_i2i.training.networks import EditorNetworks, Networks
+from xplain_i2i.training.phase import Phase
 from xplain_i2i.training.pool import Pool
-from xplain_i2i.training.presets import EDITOR_PRESETS
+from xplain_i2i.training.spec import Spec
 
-_SAME_CODE = 1e-3  # Encoding one image in different batches differs by rounding.
+MIN_STRENGTH = 1e-3  # Below this a code is the image's own, which differs between batches by rounding.
+VALIDITY_REFERENCES = 32  # The paper's batch.
 
-Decoder = Callable[[Tensor], Tensor]
+
+class Decoder(NamedTuple):
+    """One image's code, and two functions of other codes."""
+
+    code: Tensor
+    draw: Callable[[Tensor], Tensor]
+    """It returns an image of the same size for each code."""
+    edit: Callable[[Tensor], Edit]
+    """It returns the edits that, at a strength of 1, turn the image into those."""
 
 
-class Method(ABC):
-    def __init__(self, model: Fitted) -> None:
-        self.model = model
-
-    @property
-    @abstractmethod
-    def latents(self) -> int: ...
-
-    @abstractmethod
-    def build(self) -> dict[str, nn.Module]: ...
-
-    @abstractmethod
-    def phases(self, pool: Pool) -> Sequence[Phase]: ...
+class AutoencoderNetworks(Networks):
+    latents: int
+    codebook: Codebook
+    discriminator: nn.Module
 
     @abstractmethod
     def encode(self, small: Tensor) -> Tensor:
-        """The codes of images at the working size."""
+        """Return the codes of images at the working size."""
 
     @abstractmethod
-    def decoder(self, images: Tensor) -> tuple[Tensor, Decoder]:
-        """For a batch of one image: its code, and a function from codes to images of its size."""
+    def decoder(self, image: Tensor) -> Decoder: ...
 
     def validity(self, codes: Tensor) -> Tensor:
-        return self.model.networks.discriminator(codes)
+        return self.discriminator(codes)
 
 
-class Editing(Method):
-    @property
-    def latents(self) -> int:
-        return editing.latent_count(len(self.model.classes))
+class Editing(EditorNetworks, AutoencoderNetworks):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.latents = latent_count(len(spec.classes))
+        self.coder = Coder(self.backbone, len(spec.classes))
+        self.discriminator = code_discriminator(self.latents)
+        self.editor = Editor(self.editor_spec, self.backbone, spec.channels, goal_width=self.latents)
+        self.codebook = Codebook(self.latents)
 
-    def build(self) -> dict[str, nn.Module]:
-        backbone, spec = self.model.networks.backbone, self.model.spec
-        return {
-            "coder": editing.Coder(backbone, len(spec.classes)),
-            "discriminator": editing.code_critic(self.latents),
-            "editor": Editor(backbone, spec.channels, self.latents, EDITOR_PRESETS[spec.preset].editor_widths),
-        }
+    def phases(self, pool: Pool) -> list[Phase]:
+        return [CodePhase(self.backbone, self.coder, self.discriminator, pool)]
 
-    def phases(self, pool: Pool) -> Sequence[Phase]:
-        return [editing.CodePhase(self.model.networks, pool), editing.DecoderPhase(self.model.networks, pool)]
-
-    def encode(self, small: Tensor) -> Tensor:
-        return self.model.networks.coder(small, self.model.backbone(small))
-
-    def decoder(self, images: Tensor) -> tuple[Tensor, Decoder]:
-        networks, small = self.model.networks, resize(images, self.model.size)
-        features = self.model.backbone(small)
-        own = networks.coder(small, features)
-
-        def draw(codes: Tensor) -> Tensor:
-            edit, strength = editing.edit_toward(networks.editor, small, features, own, codes)
-            return edit.apply(images, strength * (strength > _SAME_CODE))
-
-        return own, draw
-
-
-class Drawing(Method):
-    @property
-    def latents(self) -> int:
-        return progressive.LATENTS
-
-    def build(self) -> dict[str, nn.Module]:
-        stages = progressive.SIZES.index(self.model.size) + 1
-        return {
-            "progressive": progressive.Progressive(self.model.spec.channels, stages),
-            "discriminator": progressive.WideningDiscriminator(stages),
-        }
-
-    def phases(self, pool: Pool) -> Sequence[Phase]:
-        return progressive.stage_phases(self.model.networks, pool, self.model.size)
+    def task(self, pool: Pool) -> Task:
+        return DecodingTask(self.coder, self.codebook, pool)
 
     def encode(self, small: Tensor) -> Tensor:
-        return self.model.networks.progressive.encode(with_channels(small, self.model.spec.channels))
+        return self.coder(small, self.frozen_backbone(small))
 
-    def decoder(self, images: Tensor) -> tuple[Tensor, Decoder]:
+    def decoder(self, image: Tensor) -> Decoder:
+        small = resize(image[None], self.spec.size)
+        features = self.frozen_backbone(small)
+        own_code = self.coder(small, features)
+
+        def edit(codes: Tensor) -> Edit:
+            steering = code_steering(own_code, codes)
+            strength = decoding_strength(steering)
+            return self.editor(small, features, steering).scaled(strength * (strength > MIN_STRENGTH))
+
         def draw(codes: Tensor) -> Tensor:
-            drawn = resize(self.model.networks.progressive.decode(codes, self.model.size), size_of(images))
-            return with_channels(drawn, images.shape[1]).clamp(0, 1)
+            edits = edit(codes)
+            return edits.apply(image[None], edits.changes_anything().float())
 
-        return self.encode(resize(images, self.model.size)), draw
+        return Decoder(own_code[0], draw, edit)
+
+
+class Drawing(AutoencoderNetworks):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        stages = progressive.SIZES.index(spec.size) + 1
+        self.latents = progressive.LATENTS
+        self.progressive = progressive.Progressive(spec.channels, stages)
+        self.discriminator: progressive.WideningDiscriminator = progressive.WideningDiscriminator(stages)
+        self.codebook = Codebook(self.latents)
+
+    def phases(self, pool: Pool) -> list[Phase]:
+        return progressive.stage_phases(self.progressive, self.discriminator, pool)
+
+    def encode(self, small: Tensor) -> Tensor:
+        return self.progressive.encode(with_channels(small, self.spec.channels))
+
+    def decoder(self, image: Tensor) -> Decoder:
+        def draw(codes: Tensor) -> Tensor:
+            drawn = resize(self.progressive.decode(codes, self.spec.size), size_of(image))
+            return with_channels(drawn, len(image)).clamp(0, 1)
+
+        own_code = self.encode(resize(image[None], self.spec.size))[0]
+        return Decoder(own_code, draw, lambda codes: Edit.adding(draw(codes) - image))
 
     def validity(self, codes: Tensor) -> Tensor:
-        return self.model.networks.discriminator(codes, among=self.model.networks.codebook.codes[:32])
+        return self.discriminator(codes, among=self.codebook.codes[:VALIDITY_REFERENCES])
+
+
+METHODS: dict[str, Callable[[Spec], AutoencoderNetworks]] = {"editing": Editing, "drawing": Drawing}

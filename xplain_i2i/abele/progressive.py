@@ -4,24 +4,31 @@ The paper's "stride 3" is read as a kernel of 3, and its batch-norm 0.95 as a mo
 """
 
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.optim import Adam, Optimizer
+from torch.optim import Adam
 
 from xplain_i2i.data.pixels import resize
-from xplain_i2i.training.loop import Phase
+from xplain_i2i.training.phase import Learner, Losses, Phase
 from xplain_i2i.training.pool import Pool
 
+# These are the paper's.
 SIZES = (7, 14, 28, 56, 112, 224)
 LATENTS = 256
-_FILTERS = (128, 128, 64, 32, 16, 16, 16)  # From the innermost 4 × 4 map out to each size.
-_INNER = 4
-_WIDENING = 500
-_KERNELS, _KERNEL_WIDTH = 16, 5
-_NOISE = 0.1
+FILTERS = (128, 128, 64, 32, 16, 16, 16)  # From the innermost 4 × 4 map out to each size.
+INNER_SIDE = 4
+UNITS_PER_STAGE = 500
+KERNELS, KERNEL_WIDTH = 16, 5
+NOISE = 0.1
+
+# These were chosen by trial, on validation images.
+NEW_BLOCK_SCALE = 0.02
+AUTOENCODER_RATE, DISCRIMINATOR_RATE = 1e-3, 1e-4
+PRIOR_WEIGHT = 2e-4
+SHARE_GROWTH = 1.25  # Each stage gets this much more of the budget than the last, since its steps are dearer.
 
 
 def _block(inputs: int, outputs: int) -> nn.Sequential:
@@ -40,28 +47,31 @@ class Progressive(nn.Module):
 
     def __init__(self, channels: int, stages: int) -> None:
         super().__init__()
-        widths = list(pairwise(_FILTERS))[:stages]
+        widths = list(pairwise(FILTERS))[:stages]
         self.from_pixels = nn.ModuleList(nn.Conv2d(channels, outer, 1) for _, outer in widths)
         self.down = nn.ModuleList(_block(outer, inner) for inner, outer in widths)
         self.to_code = nn.Sequential(
-            nn.Flatten(), nn.Linear(_FILTERS[0] * _INNER**2, LATENTS), nn.BatchNorm1d(LATENTS, affine=False)
+            nn.Flatten(), nn.Linear(FILTERS[0] * INNER_SIDE**2, LATENTS), nn.BatchNorm1d(LATENTS, affine=False)
         )
         self.from_code = nn.Sequential(
-            nn.Linear(LATENTS, _FILTERS[0] * _INNER**2), nn.Unflatten(1, (_FILTERS[0], _INNER, _INNER))
+            nn.Linear(LATENTS, FILTERS[0] * INNER_SIDE**2), nn.Unflatten(1, (FILTERS[0], INNER_SIDE, INNER_SIDE))
         )
         self.up = nn.ModuleList(_block(inner, outer) for inner, outer in widths)
         self.to_pixels = nn.ModuleList(nn.Conv2d(outer, channels, 3, padding=1) for _, outer in widths)
         for stage in range(1, stages):
-            nn.init.constant_(self.down.get_parameter(f"{stage}.4.weight"), 0.02)  # The last batch norm's scale.
+            last_norm_scale = self.down.get_parameter(f"{stage}.4.weight")
+            nn.init.constant_(last_norm_scale, NEW_BLOCK_SCALE)
             for weights in self.to_pixels[stage].parameters():
                 nn.init.zeros_(weights)
 
     def encode(self, images: Tensor) -> Tensor:
         """The images' size selects the stage."""
-        images, hidden = 2 * images - 1, images.new_zeros(())
+        images = 2 * images - 1
+        hidden = images.new_zeros(())
         for stage in range(SIZES.index(images.shape[-1]), -1, -1):
             images = resize(images, SIZES[stage]).contiguous(memory_format=torch.channels_last)
-            hidden = F.max_pool2d(self.down[stage](self.from_pixels[stage](images) + hidden), 2, ceil_mode=True)
+            hidden = self.down[stage](self.from_pixels[stage](images) + hidden)
+            hidden = F.max_pool2d(hidden, 2, ceil_mode=True)
         return self.to_code(hidden)
 
     def decode(self, codes: Tensor, size: int) -> Tensor:
@@ -73,66 +83,92 @@ class Progressive(nn.Module):
         return drawn.sigmoid()
 
 
+class _Projection(NamedTuple):
+    scores: Tensor
+    kernels: Tensor
+    """What minibatch discrimination compares: codes × kernels × their width."""
+
+
 class WideningDiscriminator(nn.Module):
     """Two dense layers that gain 500 units at each stage and keep their old weights, with minibatch discrimination."""
 
     def __init__(self, stages: int) -> None:
         super().__init__()
-        self.first = nn.ModuleList(nn.Linear(LATENTS, _WIDENING) for _ in range(stages))
-        self.second = nn.ModuleList(nn.Linear(_WIDENING, _WIDENING) for _ in range(stages**2))
-        self.heads = nn.ModuleList(nn.Linear(_WIDENING, 1 + _KERNELS * _KERNEL_WIDTH) for _ in range(stages))
-        self.closeness = nn.Linear(_KERNELS, 1)
+        self.first = nn.ModuleList(nn.Linear(LATENTS, UNITS_PER_STAGE) for _ in range(stages))
+        self.second = nn.ModuleList(nn.Linear(UNITS_PER_STAGE, UNITS_PER_STAGE) for _ in range(stages**2))
+        self.heads = nn.ModuleList(nn.Linear(UNITS_PER_STAGE, 1 + KERNELS * KERNEL_WIDTH) for _ in range(stages))
+        self.closeness = nn.Linear(KERNELS, 1)
 
     def forward(self, codes: Tensor, stages: int | None = None, among: Tensor | None = None) -> Tensor:
-        """A logit for each code. Closeness is measured to `among` if given, so a score need not depend on its batch."""
-        score, kernels = self._project(codes, stages)
-        others = kernels if among is None else self._project(among, stages)[1]
-        itself = int(among is None)
-        closeness = ((kernels[:, None] - others).abs().sum(3).neg().exp().sum(1) - itself) / (len(others) - itself)
-        return score + self.closeness(closeness)[:, 0]
+        """Return a logit for each code. With `among`, closeness is measured to those, so it needs no batch."""
+        scores, kernels = self._project(codes, stages)
+        others = kernels if among is None else self._project(among, stages).kernels
+        similarities = (kernels[:, None] - others).abs().sum(3).neg().exp()
+        own_count = 1 if among is None else 0  # Within its batch, a code's likeness to itself is left out.
+        closeness = (similarities.sum(1) - own_count) / (len(others) - own_count)
+        return scores + self.closeness(closeness)[:, 0]
 
-    def _project(self, codes: Tensor, stages: int | None) -> tuple[Tensor, Tensor]:
-        most = len(self.first)
-        used = range(stages or most)
-        first = [F.leaky_relu(self.first[i](codes), 0.2) for i in used]
-        second = [
-            F.leaky_relu(torch.stack([self.second[i * most + j](first[j]) for j in used]).sum(0), 0.2) for i in used
-        ]
-        out = torch.stack([self.heads[i](second[i]) for i in used]).sum(0)
-        return out[:, 0], out[:, 1:].unflatten(1, (_KERNELS, _KERNEL_WIDTH))
+    def _project(self, codes: Tensor, stages: int | None) -> _Projection:
+        all_stages = len(self.first)
+        used = range(stages or all_stages)
+        first_layer = [F.leaky_relu(self.first[stage](codes), 0.2) for stage in used]
+        outputs = []
+        for stage in used:
+            inputs = [self.second[stage * all_stages + source](first_layer[source]) for source in used]
+            outputs.append(self.heads[stage](F.leaky_relu(torch.stack(inputs).sum(0), 0.2)))
+        total = torch.stack(outputs).sum(0)
+        return _Projection(total[:, 0], total[:, 1:].unflatten(1, (KERNELS, KERNEL_WIDTH)))
+
+
+class _Optimizers(NamedTuple):
+    """All the stages share them."""
+
+    autoencoder: Adam
+    discriminator: Adam
 
 
 class StagePhase(Phase):
-    def __init__(self, networks: Any, pool: Pool, stage: int, optimizers: dict[str, Optimizer]) -> None:
-        self.networks, self.pool, self.stage, self._optimizers = networks, pool, stage, optimizers
+    def __init__(
+        self,
+        network: Progressive,
+        discriminator: WideningDiscriminator,
+        pool: Pool,
+        stage: int,
+        optimizers: _Optimizers,
+    ) -> None:
+        self.network, self.discriminator, self.pool = network, discriminator, pool
+        self.stage, self.optimizers = stage, optimizers
         self.name = f"{SIZES[stage]} px"
-        self.share = 1.25**stage  # Steps get dearer as the images grow.
+        self.share = SHARE_GROWTH**stage
 
-    def optimizers(self) -> dict[str, Optimizer]:
-        return self._optimizers
+    def learners(self) -> list[Learner]:
+        return [
+            Learner("autoencoder", self.network, self.optimizers.autoencoder, self._autoencoder_losses),
+            Learner("discriminator", self.discriminator, self.optimizers.discriminator, self._discriminator_losses),
+        ]
 
     def enter(self) -> None:
-        self.networks.train()
+        self.network.train()
 
-    def losses(self, fraction: float) -> dict[str, Tensor]:
-        size, coder = SIZES[self.stage], self.networks.progressive
-        images, _ = self.pool.batch(32 if size <= 56 else 16, size)
-        codes = coder.encode(images + _NOISE * torch.randn_like(images))
-        error = F.mse_loss(coder.decode(codes, size), images)
-        real, fake = (
-            self.networks.discriminator(batch + _NOISE * torch.randn_like(batch), self.stage + 1)
-            for batch in (torch.randn_like(codes), codes)
-        )
-        return {
-            "autoencoder": error + 2e-4 * F.softplus(-fake).mean(),
-            "discriminator": F.softplus(-real).mean() + F.softplus(fake).mean(),
-            "RMSE": error.sqrt(),
-        }
+    def _autoencoder_losses(self) -> Losses:
+        size = SIZES[self.stage]
+        images = self.pool.batch(32 if size <= 56 else 16, size).images
+        self.codes = self.network.encode(images + NOISE * torch.randn_like(images))
+        error = F.mse_loss(self.network.decode(self.codes, size), images)
+        unlike_prior = F.softplus(-self._score(self.codes)).mean()
+        return {"autoencoder": error + PRIOR_WEIGHT * unlike_prior, "RMSE": error.sqrt()}
+
+    def _discriminator_losses(self) -> Losses:
+        prior, encoded = self._score(torch.randn_like(self.codes)), self._score(self.codes.detach())
+        return {"discriminator": F.softplus(-prior).mean() + F.softplus(encoded).mean()}
+
+    def _score(self, codes: Tensor) -> Tensor:
+        return self.discriminator(codes + NOISE * torch.randn_like(codes), self.stage + 1)
 
 
-def stage_phases(networks: Any, pool: Pool, size: int) -> list[Phase]:
-    optimizers: dict[str, Optimizer] = {
-        "autoencoder": Adam(networks.progressive.parameters(), 1e-3, fused=True),
-        "discriminator": Adam(networks.discriminator.parameters(), 1e-4, (0.5, 0.99), fused=True),
-    }
-    return [StagePhase(networks, pool, stage, optimizers) for stage in range(SIZES.index(size) + 1)]
+def stage_phases(network: Progressive, discriminator: WideningDiscriminator, pool: Pool) -> list[Phase]:
+    optimizers = _Optimizers(
+        Adam(network.parameters(), AUTOENCODER_RATE, fused=True),
+        Adam(discriminator.parameters(), DISCRIMINATOR_RATE, (0.5, 0.99), fused=True),
+    )
+    return [StagePhase(network, discriminator, pool, stage, optimizers) for stage in range(SIZES.index(pool.size) + 1)]

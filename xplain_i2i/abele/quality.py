@@ -1,28 +1,30 @@
 """How well an autoencoder does on the validation part."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from xplain_i2i.abele.codebook import SIZE as CODEBOOK_SIZE
+from xplain_i2i.abele.methods import AutoencoderNetworks
 from xplain_i2i.data.pixels import resize
-from xplain_i2i.training.fitted import Quality
+from xplain_i2i.training.budget import now
+from xplain_i2i.training.networks import EditorNetworks
 from xplain_i2i.training.pool import Pool
+from xplain_i2i.training.quality import Quality
 
-_IMAGES = 96
-_SAMPLES = 32
-_LEAST_DIVERSITY = 0.15
-_MOST_MISS = 0.9
-_MOST_VARIANCE_LOST = 0.5
-
-
-class Coding(Protocol):
-    def codes_of(self, images: Tensor) -> Tensor: ...
-    def decoder(self, image: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]: ...
+ASSESSED_IMAGES = 96
+TIMED_IMAGES = 4
+PRIOR_SAMPLES = 32
+BATCH = 16
+# These three were chosen by eye. They catch failure, and do not prove success.
+MIN_DIVERSITY = 0.15
+MAX_MISS = 0.9
+MAX_VARIANCE_LOST = 0.5
+MIN_SPREAD = 1e-4  # Real images that differ by less than this, a fortieth of a grey level, are copies of each other.
 
 
 @dataclass(frozen=True)
@@ -42,45 +44,91 @@ class AutoencoderQuality(Quality):
     def __str__(self) -> str:
         table = pd.DataFrame({"reconstruction RMSE": self.rmse, "share of the way to a code missed": self.miss})
         return (
-            f"On {self.images} validation images:\n{table.to_string(float_format='{:.3f}'.format)}\n"
+            f"On {self.images} validation images:\n{table.to_string(float_format='{:.3f}'.format, max_rows=20)}\n"
             f"Mode collapse would show as few dimensions or little diversity. The codes vary in {self.dimensions:.1f} "
             f"dimensions, and samples are {self.diversity:.0%} as diverse as real images.\n{self.verdict}"
         )
 
 
-def assess(model: Coding, pool: Pool) -> AutoencoderQuality:
-    images, labels = pool.take(pool.validation[: max(_IMAGES, 2 * len(pool.classes))])
-    codes = torch.cat([model.codes_of(part) for part in images.split(16)])
+class _Journeys(NamedTuple):
+    """Each image was decoded at its own code, and at the next image's."""
+
+    codes: Tensor
+    goals: Tensor
+    rebuilt: Tensor
+    moved: Tensor
+    reached: Tensor
+    """The codes of the moved images."""
+
+
+def assess(networks: AutoencoderNetworks, pool: Pool) -> AutoencoderQuality:
+    images, labels = pool.take(pool.validation[:ASSESSED_IMAGES])
+    journeys = _travel(networks, images)
+    goal_labels = labels.roll(-1)
+    squared_errors = (journeys.rebuilt - images).square().mean((1, 2, 3))
+    rmse = {name: error**0.5 for name, error in _class_means(squared_errors, labels, pool).items()}
+    way_left = _class_means((journeys.reached - journeys.goals).norm(dim=1), goal_labels, pool)
+    whole_way = _class_means((journeys.codes - journeys.goals).norm(dim=1), goal_labels, pool)
+    miss = {name: way_left[name] / max(whole_way[name], 1e-6) for name in way_left}
+
+    prior_codes = torch.randn(PRIOR_SAMPLES, networks.latents).to(pool.device)
+    diversity = _spread(networks.decoder(images[0]).draw(prior_codes)) / max(_spread(images), MIN_SPREAD)
+    mean_miss = np.mean(list(miss.values()))
+    variance_lost = float(squared_errors.mean() / images.var(0, correction=0).mean().clamp_min(MIN_SPREAD**2))
+
+    problems = []
+    if _spread(images) < MIN_SPREAD:
+        problems.append("the images are all the same")
+    if diversity < MIN_DIVERSITY:
+        problems.append("it shows signs of mode collapse")
+    if mean_miss > MAX_MISS:
+        problems.append(f"decoded images miss their codes by {mean_miss:.0%} of the way")
+    if variance_lost > MAX_VARIANCE_LOST:
+        problems.append(f"reconstructions lose {variance_lost:.0%} of the images' variance")
+    return AutoencoderQuality(
+        images=len(images),
+        problems=problems,
+        unreadable=pool.unreadable,
+        rmse=rmse,
+        miss=miss,
+        dimensions=_participation_ratio(journeys.codes),
+        diversity=diversity,
+    )
+
+
+def assessing_seconds(networks: AutoencoderNetworks, pool: Pool) -> float:
+    images = pool.take(pool.validation[:TIMED_IMAGES]).images
+    _travel(networks, images[:1])  # The first call sets things up, and so is slower.
+    started = now()
+    _travel(networks, images)
+    journeys = min(ASSESSED_IMAGES, len(pool.validation))
+    if not isinstance(networks, EditorNetworks):  # Its codebook is still to be filled. A journey is about six codes.
+        journeys += min(CODEBOOK_SIZE, len(pool.training)) // 6
+    return (now() - started) * journeys / len(images)
+
+
+def _travel(networks: AutoencoderNetworks, images: Tensor) -> _Journeys:
+    codes = _encode(networks, images)
     goals = codes.roll(-1, 0)
     pairs = [
-        model.decoder(image)[1](torch.stack([code, goal]))
+        networks.decoder(image).draw(torch.stack([code, goal]))
         for image, code, goal in zip(images, codes, goals, strict=True)
     ]
     rebuilt, moved = torch.stack(pairs).unbind(1)
-    reached = torch.cat([model.codes_of(part) for part in moved.split(16)])
+    return _Journeys(codes, goals, rebuilt, moved, _encode(networks, moved))
 
-    def class_means(values: Tensor, owners: Tensor) -> dict[str, float]:
-        return {pool.classes[label]: float(values[owners == label].mean()) for label in owners.unique().tolist()}
 
-    errors = class_means((rebuilt - images).square().mean((1, 2, 3)), labels)
-    left = class_means((reached - goals).norm(dim=1), labels.roll(-1))
-    whole = class_means((codes - goals).norm(dim=1), labels.roll(-1))
-    miss = {name: left[name] / max(whole[name], 1e-6) for name in left}
+def _encode(networks: AutoencoderNetworks, images: Tensor) -> Tensor:
+    return torch.cat([networks.encode(part) for part in images.split(BATCH)])
 
-    variances = torch.linalg.svdvals(codes - codes.mean(0)).square()
-    dimensions = float(variances.sum() ** 2 / variances.square().sum().clamp_min(1e-12))
-    samples = model.decoder(images[0])[1](torch.randn(_SAMPLES, codes.shape[1]))
-    diversity = _spread(samples) / max(_spread(images), 1e-6)
 
-    problems = []
-    if diversity < _LEAST_DIVERSITY:
-        problems.append("it shows signs of mode collapse")
-    if (mean_miss := np.mean(list(miss.values()))) > _MOST_MISS:
-        problems.append(f"decoded images miss their codes by {mean_miss:.0%} of the way")
-    if (lost := float((rebuilt - images).square().mean() / images.var(0, correction=0).mean())) > _MOST_VARIANCE_LOST:
-        problems.append(f"reconstructions lose {lost:.0%} of the images' variance")
-    rmse = {name: error**0.5 for name, error in errors.items()}
-    return AutoencoderQuality(len(images), problems, pool.unreadable, rmse, miss, dimensions, diversity)
+def _class_means(values: Tensor, labels: Tensor, pool: Pool) -> dict[str, float]:
+    return {pool.classes[label]: float(values[labels == label].mean()) for label in labels.unique().tolist()}
+
+
+def _participation_ratio(codes: Tensor) -> float:
+    variances = torch.linalg.svdvals((codes - codes.mean(0)).cpu()).square()
+    return float(variances.sum() ** 2 / variances.square().sum().clamp_min(1e-12))
 
 
 def _spread(images: Tensor) -> float:

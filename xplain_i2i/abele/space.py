@@ -37,7 +37,7 @@ class Space:
     def __init__(self, case: Case, autoencoder: Autoencoder, order: list[int], calibrated: bool) -> None:
         """`order` maps the classifier's classes to the autoencoder's."""
         self.case, self._autoencoder = case, autoencoder
-        own, self._draw = autoencoder.decoder(case.image)
+        own, self._draw, _ = autoencoder.decoder(case.image)
         self.code: np.ndarray = own.cpu().numpy()
         book = autoencoder.codebook
         self._real = book.codes.cpu().numpy()

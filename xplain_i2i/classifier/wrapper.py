@@ -140,9 +140,9 @@ class Classifier:
                 paper's, and the default for that `arch`), or "tiny", which trains from scratch and downloads nothing.
             size: by default the images' own, up to 224 px.
         """
-        from xplain_i2i.fitting.classifier import fit_folder
+        from xplain_i2i.fitting.classifier import fit_classifier
 
-        classifier = cls.load(fit_folder(data, arch, out, minutes, steps, preset, size, seed, device, progress))
+        classifier = cls.load(fit_classifier(data, arch, out, minutes, steps, preset, size, seed, device, progress))
         classifier.model.to(choose_device(device))
         return classifier
 

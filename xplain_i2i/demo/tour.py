@@ -19,9 +19,8 @@ from xplain_i2i.display.sheet import Section, Sheet, Tile
 from xplain_i2i.errors import XplainError, check_choice
 from xplain_i2i.report import KIND, write_report
 from xplain_i2i.storage import JobFolder, PathLike
+from xplain_i2i.training.budget import Budget
 from xplain_i2i.training.pool import usual_size
-from xplain_i2i.training.presets import EDITOR_PRESETS
-from xplain_i2i.training.run import Budget
 from xplain_i2i.translation.explainer import TranslationExplainer
 from xplain_i2i.translation.translator import Translator
 
@@ -45,7 +44,7 @@ def run_demo(out: PathLike, material: Material, minutes: float | None = None, pr
     """Write the tour's page, and return its path. Repeating the call reuses the fits."""
     minutes = Budget.of(minutes, None, material.minutes).total / 60
     preset = preset or material.preset
-    check_choice("preset", preset, EDITOR_PRESETS)
+    check_choice("preset", preset, ("fast", "tiny"))
     train, test = material.train, material.test
 
     with JobFolder(out, KIND) as job:

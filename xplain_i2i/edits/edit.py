@@ -45,6 +45,13 @@ class Edit(NamedTuple):
     def moves(self) -> bool:
         return bool(self.zoom.any() or self.bend.any())
 
+    def changes_anything(self) -> Tensor:
+        """Tell for each image whether any part of its edit is other than zero."""
+        return torch.stack([part.flatten(1).any(1) for part in self]).any(0)
+
+    def scaled(self, strength: Tensor) -> "Edit":
+        return Edit(*(strength.view(-1, 1, 1, 1) * part for part in self))
+
     def without_movement(self) -> "Edit":
         return self._replace(zoom=torch.zeros_like(self.zoom), bend=torch.zeros_like(self.bend))
 

@@ -1,138 +1,44 @@
 """Train a black box to explain, and save it as a timm folder. It shares no weights with an explainer."""
 
-import copy
 import json
 import os
 import sys
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
-from torch.optim import AdamW, Optimizer
-
-from xplain_i2i import shards, storage
+from xplain_i2i import storage
 from xplain_i2i.classifier.loading import ONE_VS_REST
-from xplain_i2i.data.pixels import with_channels
-from xplain_i2i.data.sources import load_images
+from xplain_i2i.data.sources import ImageSource, images_to_fit
 from xplain_i2i.data.splits import class_positions
 from xplain_i2i.errors import XplainError, XplainWarning, check_choice, check_count
 from xplain_i2i.fitting import augment
+from xplain_i2i.fitting.fine_tuning import ClassifierPreset, FineTuningPhase
 from xplain_i2i.nets.layers import channels_last
 from xplain_i2i.nets.pretrained import input_channels, with_new_head
-from xplain_i2i.runtime.devices import choose_device, seeded
-from xplain_i2i.stats import balanced_accuracy, balanced_mean, beats_chance
-from xplain_i2i.training.loop import Phase, train
+from xplain_i2i.stats import beats_chance
+from xplain_i2i.storage import Json, PathLike, Tensors
+from xplain_i2i.training.budget import Budget
+from xplain_i2i.training.fit import FitOptions, Recipe, fit
+from xplain_i2i.training.loop import Plan
 from xplain_i2i.training.pool import Pool, usual_size
-from xplain_i2i.training.run import Budget, Run
+from xplain_i2i.training.run import Run
 
-_PATIENCE = 10
-_CURE = "Connect once, pass a local timm folder as arch=, or use preset='tiny', which needs no download."
-
-
-@dataclass(frozen=True)
-class Recipe:
-    arch: str
-    augment: Callable[[Tensor, bool], Tensor]
-    one_vs_rest: bool = False
-    pretrained: bool = True
-
+DEFAULT_MINUTES = 10
+MIN_SIZE = 16
+USUAL_SIZES = range(32, 225, 16)
+DOWNLOAD_HINT = "Connect once, pass a local timm folder as arch=, or use preset='tiny', which needs no download."
 
 PRESETS = {
-    "efficientnet_b3": Recipe("efficientnet_b3.ra2_in1k", augment.distort),
-    "resnet50": Recipe("resnet50.tv_in1k", augment.reframe, one_vs_rest=True),
-    "tiny": Recipe("test_resnet", augment.reframe, pretrained=False),
+    "efficientnet_b3": ClassifierPreset("efficientnet_b3.ra2_in1k", augment.distort),
+    "resnet50": ClassifierPreset("resnet50.tv_in1k", augment.reframe, one_vs_rest=True),
+    "tiny": ClassifierPreset("test_resnet", augment.reframe, pretrained=False),
 }
 
 
-class _Best(nn.Module):
-    """The weights with the lowest validation loss so far."""
-
-    loss: Tensor
-    accuracy: Tensor
-    step: Tensor
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = copy.deepcopy(network)
-        for name, value in ("loss", 1e9), ("accuracy", 0.0), ("step", 0.0):
-            self.register_buffer(name, torch.tensor(value))
-
-
-class _FineTuning(Phase):
-    name = "classifier"
-    share = 1.0
-    mixed = True
-    BATCH = 16
-
-    def __init__(self, network: Any, recipe: Recipe, pool: Pool) -> None:
-        self.network, self.recipe, self.pool = network, recipe, pool
-        self.scaffold = self.best = _Best(network)
-        self.pass_steps = max(25, min(len(pool.training), 20 * len(pool.validation)) // self.BATCH)
-        config = network.pretrained_cfg
-        self.mean, self.std = (torch.tensor(config[key]).view(-1, 1, 1).to(pool.device) for key in ("mean", "std"))
-
-    def optimizers(self) -> dict[str, Optimizer]:
-        weights = list(self.network.parameters())
-        if not self.recipe.pretrained:
-            return {"loss": AdamW(weights, 3e-3, weight_decay=0.02, fused=True)}
-        # The first layers stay as they are: they transfer well, and their large maps make gradients dear.
-        for early in weights[: len(weights) // 3]:
-            early.requires_grad_(False)
-        head = set(self.network.get_classifier().parameters())
-        body = [weight for weight in weights if weight.requires_grad and weight not in head]
-        # Pretraining recipes leave weights of very different sizes, and the step that suits them follows that size.
-        scale = torch.stack([weight.detach().std() for weight in body if weight.ndim > 1]).median().item()
-        groups: Any = [
-            {"params": body, "lr": 0.01 * scale},
-            {"params": list(self.network.get_classifier().parameters())},
-        ]
-        return {"loss": AdamW(groups, 1e-3, weight_decay=0.02, fused=True)}
-
-    def rate(self, fraction: float) -> float:
-        return min(0.05 + fraction / 0.1, (1 - fraction) / 0.9)
-
-    def losses(self, fraction: float) -> dict[str, Tensor]:
-        if self.steps and self.steps % self.pass_steps == 0:
-            self.leave()
-        images, labels = self.pool.batch(self.BATCH)
-        logits = self._logits(self.recipe.augment(images, len(self.pool.views) == 8), training=True)
-        return {"loss": self._loss(logits, labels).mean(), "accuracy": (logits.argmax(1) == labels).float().mean()}
-
-    def done(self) -> bool:
-        return self.steps - self.best.step.item() > _PATIENCE * self.pass_steps
-
-    @torch.no_grad()
-    def leave(self) -> None:
-        parts = self.pool.validation.split(self.BATCH)
-        logits = torch.cat([self._logits(self.pool.take(part)[0], training=False) for part in parts]).float().cpu()
-        labels = self.pool.labels[self.pool.validation]
-        loss = balanced_mean(labels.numpy(), self._loss(logits, labels).numpy())
-        if loss < self.best.loss:
-            self.best.network.load_state_dict(self.network.state_dict())
-            self.best.loss.fill_(loss)
-            self.best.accuracy.fill_(balanced_accuracy(labels.numpy(), logits.argmax(1).numpy()))
-            self.best.step.fill_(self.steps)
-
-    def _logits(self, images: Tensor, training: bool) -> Tensor:
-        images = (with_channels(images, len(self.mean)) - self.mean) / self.std
-        return self.network.train(training)(images.contiguous(memory_format=torch.channels_last))
-
-    def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        if not self.recipe.one_vs_rest:
-            return F.cross_entropy(logits, labels, reduction="none", label_smoothing=0.1)
-        wanted = 0.03 + 0.94 * F.one_hot(labels, logits.shape[1])
-        return F.binary_cross_entropy_with_logits(logits, wanted, reduction="none").sum(1)
-
-
-def fit_folder(
-    data: Any,
-    arch: storage.PathLike | None,
-    out: storage.PathLike,
+def fit_classifier(
+    data: ImageSource,
+    arch: PathLike | None,
+    out: PathLike,
     minutes: float | None,
     steps: int | None,
     preset: str | None,
@@ -141,64 +47,80 @@ def fit_folder(
     device: str | None,
     progress: bool,
 ) -> Path:
-    run, chosen = Run(out, Budget.of(minutes, steps, 10)), choose_device(device)
-    arch = None if arch is None else os.fspath(storage.as_path(arch) if not isinstance(arch, str) else arch)
-    if preset is None:
-        preset = "resnet50" if (arch or "").partition(".")[0] == "resnet50" else "efficientnet_b3"
-    check_choice("preset", preset, PRESETS)
-    recipe, seed = PRESETS[preset], check_count("seed", seed, 0)
-    size = None if size is None else check_count("size", size, 16)
-    data = load_images(data)
-    class_positions(data)
-    arch = arch or recipe.arch
-    run.require(kind="classifier", data=data.fingerprint(), preset=preset, arch=arch, size=size, seed=seed)
-    if run.finished:
-        return run.folder
-
-    with seeded(seed, chosen):
-        network = channels_last(with_new_head(arch, len(data.classes), _CURE, recipe.pretrained))
-        size = _size(network, run.settings["size"], lambda: usual_size(data, range(32, 225, 16)))
-        pool = Pool(data, size, chosen, run)
-        run.record(size=size, first_images=pool.first_images)
-        phase = _FineTuning(network, recipe, pool)
-        train(run, nn.ModuleDict({"network": network, "best": phase.best}), [phase], chosen, progress, pool)
-    shards.once(lambda: _write(run.folder, phase.best.network, data.classes, size, recipe))
-    run.finish()
-
-    accuracy, labels = phase.best.accuracy.item(), pool.labels[pool.validation].numpy()
-    report = f"On {len(labels)} validation images, the classifier has {accuracy:.1%} balanced accuracy."
-    if not beats_chance(accuracy, labels, len(data.classes)):
-        warnings.warn(f"The classifier has not learned. {report} Give it a larger budget.", XplainWarning, 3)
-    elif progress:
-        print(report, file=sys.stderr)
-    return run.folder
+    """Do the work of `Classifier.fit`, and return the model's folder."""
+    options = FitOptions.of(Budget.of(minutes, steps, DEFAULT_MINUTES), seed, device, progress)
+    return fit(ClassifierRecipe(data, options, arch, preset, size), out)
 
 
-def _size(network: Any, asked: int | None, usual: Callable[[], int]) -> int:
-    config = network.pretrained_cfg
-    if not config.get("fixed_input_size"):
-        return asked or usual()
-    if asked not in (None, fixed := config["input_size"][-1]):
-        raise XplainError(f"{config['architecture']} takes only {fixed} px images. Leave size= out.")
-    return int(fixed)
+class ClassifierRecipe(Recipe[Path]):
+    def __init__(
+        self, data: ImageSource, options: FitOptions, arch: PathLike | None, preset: str | None, size: int | None
+    ) -> None:
+        if arch is not None and not isinstance(arch, str):
+            arch = os.fspath(storage.as_path(arch))
+        self.preset_name = _default_preset(arch) if preset is None else preset
+        check_choice("preset", self.preset_name, PRESETS)
+        self.preset = PRESETS[self.preset_name]
+        self.arch = arch or self.preset.arch
+        self.size = None if size is None else check_count("size", size, MIN_SIZE)
+        super().__init__(images_to_fit(data), options)
+        class_positions(self.data)
 
+    def settings(self) -> dict[str, object]:
+        return {"kind": "classifier", "preset": self.preset_name, "arch": self.arch, "size": self.size}
 
-def _write(folder: Path, network: Any, classes: list[str], size: int, recipe: Recipe) -> None:
-    stated, channels = network.pretrained_cfg, input_channels(network)
-    config = {
-        "architecture": stated["architecture"],
-        "num_classes": len(classes),
-        "label_names": classes,
-        "model_args": {"in_chans": channels},
-        "problem_type": ONE_VS_REST if recipe.one_vs_rest else "single_label_classification",
-        "pretrained_cfg": {
-            **{key: stated.get(key) for key in ("mean", "std", "first_conv", "classifier")},
+    def plan(self, run: Run, checkpoint: Tensors) -> Plan:
+        network = with_new_head(self.arch, len(self.data.classes), DOWNLOAD_HINT, self.preset.pretrained)
+        run.settings["size"] = self._choose_size(network.pretrained_cfg, run.settings["size"])
+        self.pool = Pool(self.data, run.settings["size"], self.options.device, run)
+        self.phase = FineTuningPhase(channels_last(network), self.preset, self.pool)
+        return Plan(network, [self.phase], self.pool)
+
+    def finish(self, run: Run) -> None:
+        run.job.write_file("model.safetensors", storage.packed(self.phase.best.network.state_dict()))
+        run.job.write_file("config.json", json.dumps(self._timm_config(), indent=1))
+
+        accuracy = self.phase.best.accuracy.item()
+        labels = self.pool.labels[self.pool.validation].numpy()
+        report = f"On {len(labels)} validation images, the classifier has {accuracy:.1%} balanced accuracy."
+        if not beats_chance(accuracy, labels, len(self.data.classes)):
+            message = f"The classifier has not learned. {report} Give it a larger budget."
+            warnings.warn(message, XplainWarning, stacklevel=5)  # The user's own call is that far up.
+        elif self.options.progress:
+            print(report, file=sys.stderr)
+
+    def load(self, folder: Path) -> Path:
+        return folder
+
+    def _choose_size(self, config: Json, asked: int | None) -> int:
+        if not config.get("fixed_input_size"):
+            return asked or usual_size(self.data, USUAL_SIZES)
+        fixed = int(config["input_size"][-1])
+        if asked not in (None, fixed):
+            raise XplainError(f"{config['architecture']} takes only {fixed} px images. Leave size= out.")
+        return fixed
+
+    def _timm_config(self) -> Json:
+        network, classes, size = self.phase.network, self.data.classes, self.pool.size
+        stated, channels = network.pretrained_cfg, input_channels(network)
+        return {
+            "architecture": stated["architecture"],
             "num_classes": len(classes),
-            "input_size": [channels, size, size],
-            "interpolation": "bilinear",
-            "crop_pct": 1.0,
-            "crop_mode": "squash",
-        },
-    }
-    storage.write_file(folder / "model.safetensors", storage.packed(network.state_dict()))
-    storage.write_file(folder / "config.json", json.dumps(config, indent=1).encode())
+            "label_names": classes,
+            "model_args": {"in_chans": channels},
+            "problem_type": ONE_VS_REST if self.preset.one_vs_rest else "single_label_classification",
+            "pretrained_cfg": {
+                **{key: stated.get(key) for key in ("mean", "std", "first_conv", "classifier")},
+                "num_classes": len(classes),
+                "input_size": [channels, size, size],
+                "interpolation": "bilinear",
+                "crop_pct": 1.0,
+                "crop_mode": "squash",
+            },
+        }
+
+
+def _default_preset(arch: str | None) -> str:
+    """The ABELE paper's recipe goes with its own architecture, and the translation paper's with any other."""
+    is_resnet50 = arch is not None and arch.partition(".")[0] == "resnet50"
+    return "resnet50" if is_resnet50 else "efficientnet_b3"

@@ -1,7 +1,8 @@
 """The generator. It never redraws an image: it says how to move and repaint it, at any resolution."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -12,92 +13,125 @@ from xplain_i2i.edits.edit import Edit, flow_of
 from xplain_i2i.edits.warping import pixel_centres, warp
 from xplain_i2i.nets.backbone import Backbone, Features
 
-_EMBEDDING = 64
-_MOST_MAGNIFYING = 0.4
-_MOST_CONTRAST = 0.2
+# Saved editors were trained with all of these values. Changing one changes their pictures.
+EMBEDDING_WIDTH = 64
+MAX_ZOOM, MAX_BEND = 0.8, 0.5
+# The heads' outputs are scaled, so that each part of an edit learns at a pace that was chosen by eye.
+ZOOM_GAIN, BEND_GAIN, PAINT_GAIN, ERASE_GAIN = 0.3, 0.1, 0.3, 3.0
+CLASS_ZOOM_GAIN = 3.0
+ERASE_OFFSET = -2.5  # An untrained editor erases very little.
+# On validation images of dermoscopy, more than these blurred a lesion or coarsened its skin.
+MAX_MAGNIFYING = 0.4
+MAX_ADDED_CONTRAST = 0.2
+
+
+@dataclass(frozen=True)
+class EditorSpec:
+    widths: list[int]
+    """The channels of its four levels, from the coarsest to the finest."""
+    erases: bool
+    """Whether it can erase thin marks. Such an editor also has limits that keep a photograph sharp at full size."""
+
+
+class Steering(NamedTuple):
+    """What to make of each image. Both vectors should have a length of about 1."""
+
+    goal: Tensor
+    change: Tensor
+    """From what the image is now to the goal."""
 
 
 class Editor(nn.Module):
-    """Climbs from the backbone's coarsest stage to its finest, steered by a goal and by the change that it means."""
+    """Climbs from the backbone's coarsest stage to its finest. Coarse levels give the movement, and fine ones paint."""
 
-    def __init__(
-        self, backbone: Backbone, channels: int, goal_width: int, widths: Sequence[int], erases: bool = False
-    ) -> None:
-        """An editor that `erases` also has limits that keep a photograph sharp and plausible at full size.
-
-        It leaves the frame's edges in place, and magnifies and raises contrast only a little.
-        """
+    def __init__(self, spec: EditorSpec, backbone: Backbone, channels: int, goal_width: int) -> None:
         super().__init__()
-        self.erases = erases
-        self.channels, self.widths = channels, list(widths)
-        stage_widths = backbone.widths[::-1]
-        self.goal, self.change = (nn.Linear(goal_width, _EMBEDDING, bias=False) for _ in range(2))
-        self.context = nn.Sequential(nn.LayerNorm(stage_widths[0]), nn.Linear(stage_widths[0], _EMBEDDING))
-        self.mix = nn.Sequential(nn.SiLU(), nn.Linear(_EMBEDDING, _EMBEDDING), nn.SiLU())
+        self.spec, self.channels = spec, channels
+        widths, stage_widths = spec.widths, backbone.widths[::-1]
+        self.goal = nn.Linear(goal_width, EMBEDDING_WIDTH, bias=False)
+        self.change = nn.Linear(goal_width, EMBEDDING_WIDTH, bias=False)
+        self.context = nn.Sequential(nn.LayerNorm(stage_widths[0]), nn.Linear(stage_widths[0], EMBEDDING_WIDTH))
+        self.mix = nn.Sequential(nn.SiLU(), nn.Linear(EMBEDDING_WIDTH, EMBEDDING_WIDTH), nn.SiLU())
         self.skips = nn.ModuleList(
-            nn.Sequential(nn.GroupNorm(1, stage), nn.Conv2d(stage, width, 1))
-            for stage, width in zip(stage_widths, widths, strict=True)
+            nn.Sequential(nn.GroupNorm(1, stage_width), nn.Conv2d(stage_width, width, 1))
+            for stage_width, width in zip(stage_widths, widths, strict=True)
         )
-        self.first = _Block(widths[0])
-        self.blocks = nn.ModuleList(_Block(width) for width in widths)
+        self.first = _StyledBlock(widths[0])
+        self.blocks = nn.ModuleList(_StyledBlock(width) for width in widths)
         self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for wide, narrow in pairwise(widths))
         self.pixels = nn.Conv2d(channels, widths[3], 3, padding=1)
         self.zoom_for_image = nn.Conv2d(widths[0], 1, 3, padding=1)
-        self.zoom_for_change = nn.Linear(_EMBEDDING, 1, bias=False)
+        self.zoom_for_change = nn.Linear(EMBEDDING_WIDTH, 1, bias=False)
         self.bend = nn.Conv2d(widths[1], 2, 3, padding=1)
-        self.paint = nn.Conv2d(widths[3], channels + 1 + erases, 3, padding=1)
+        self.paint = nn.Conv2d(widths[3], channels + 1 + int(spec.erases), 3, padding=1)
+
         for embedding in (self.goal, self.change):
             nn.init.normal_(embedding.weight)
         for head in (self.zoom_for_image, self.zoom_for_change, self.bend, self.paint):
-            for weights in head.parameters():
+            for weights in head.parameters():  # So an untrained editor leaves an image as it is.
                 nn.init.zeros_(weights)
 
-    def forward(self, images: Tensor, features: Features, goal: Tensor, change: Tensor) -> Edit:
-        """`goal` and `change` should have about unit length. One image may stand for the whole batch."""
+    def forward(self, images: Tensor, features: Features, steering: Steering) -> Edit:
+        """One image with its features may stand for the whole batch."""
         stages = features.stages[::-1]
-        goal, change = self.goal(goal), self.change(change)
+        goal, change = self.goal(steering.goal), self.change(steering.change)
         style = goal + self.mix(goal + change + self.context(stages[0].mean((2, 3))))
         skips = [skip(stage).expand(len(goal), -1, -1, -1) for skip, stage in zip(self.skips, stages, strict=True)]
 
-        def climb(hidden: Tensor, level: int, skip: Tensor) -> Tensor:
-            hidden = F.interpolate(self.narrow[level - 1](hidden), size_of(skip), mode="bilinear")
-            return self.blocks[level](hidden + skip, style)
-
         hidden = self.blocks[0](skips[0] + self.first(skips[0], style), style)
-        zoom = self.zoom_for_image(hidden).mean((2, 3), True) + 3 * self.zoom_for_change(change)[..., None, None]
-        hidden = climb(hidden, 1, skips[1])
-        bend = 0.5 * torch.tanh(0.1 * self.bend(hidden).float())
-        zoom = 0.8 * torch.tanh(0.3 * zoom.float())
-        if self.erases:
-            zoom = -_capped(-zoom, _MOST_MAGNIFYING)
-            across = pixel_centres(size_of(bend), bend.device).abs()
-            bend = bend * (across < across.max() - 1e-3)
-        moves = Edit(zoom, bend, torch.empty(0), torch.empty(0))
+        zoom = self._zoom(hidden, change)
+        hidden = self._climb(hidden, 1, skips[1], style)
+        bend = self._bend(hidden)
 
         # The paint goes on the moved image, so the finer levels must see the moved features.
         flow = flow_of(zoom, bend).detach()
-        hidden = climb(hidden, 2, warp(skips[2], flow))
-        pixels = self.pixels(4 * with_channels(resize(images, size_of(skips[3])), self.channels) - 2)
-        hidden = climb(hidden, 3, warp(skips[3] + pixels, flow))
-        paint, erase = self.paint(hidden).float().tensor_split([self.channels + 1], 1)
-        paint = torch.tanh(0.3 * paint)
-        if self.erases:
-            paint = torch.cat([paint[:, :-1], _capped(paint[:, -1:], _MOST_CONTRAST)], 1)
-        return moves._replace(paint=paint, erase=torch.sigmoid(3 * erase - 2.5))
+        hidden = self._climb(hidden, 2, warp(skips[2], flow), style)
+        small = with_channels(resize(images, size_of(skips[3])), self.channels)
+        hidden = self._climb(hidden, 3, warp(skips[3] + self.pixels(4 * small - 2), flow), style)
+        return self._painted(zoom, bend, hidden)
+
+    def _climb(self, hidden: Tensor, level: int, skip: Tensor, style: Tensor) -> Tensor:
+        hidden = F.interpolate(self.narrow[level - 1](hidden), size_of(skip), mode="bilinear")
+        return self.blocks[level](hidden + skip, style)
+
+    def _zoom(self, hidden: Tensor, change: Tensor) -> Tensor:
+        for_image = self.zoom_for_image(hidden).mean((2, 3), keepdim=True)
+        for_change = CLASS_ZOOM_GAIN * self.zoom_for_change(change)[..., None, None]
+        shrinking = MAX_ZOOM * torch.tanh(ZOOM_GAIN * (for_image + for_change).float())
+        return -_capped(-shrinking, MAX_MAGNIFYING) if self.spec.erases else shrinking
+
+    def _bend(self, hidden: Tensor) -> Tensor:
+        bend = MAX_BEND * torch.tanh(BEND_GAIN * self.bend(hidden).float())
+        if not self.spec.erases:
+            return bend
+        from_middle = pixel_centres(size_of(bend), bend.device).abs()
+        is_inside_frame = from_middle < from_middle.max() - 1e-3
+        return bend * is_inside_frame
+
+    def _painted(self, zoom: Tensor, bend: Tensor, hidden: Tensor) -> Edit:
+        paint, erase = self.paint(hidden).float().tensor_split([self.channels + 1], dim=1)
+        paint = torch.tanh(PAINT_GAIN * paint)
+        if self.spec.erases:
+            colour, contrast = paint[:, :-1], paint[:, -1:]
+            paint = torch.cat([colour, _capped(contrast, MAX_ADDED_CONTRAST)], dim=1)
+        return Edit(zoom, bend, paint, torch.sigmoid(ERASE_GAIN * erase + ERASE_OFFSET))
 
 
-class _Block(nn.Module):
+class _StyledBlock(nn.Module):
+    """A convolution whose output the style scales and shifts."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.conv = nn.Conv2d(width, width, 3, padding=1)
         self.norm = nn.GroupNorm(8 if width >= 24 else 4, width)
-        self.film = nn.Linear(_EMBEDDING, 2 * width)
+        self.film = nn.Linear(EMBEDDING_WIDTH, 2 * width)
 
     def forward(self, hidden: Tensor, style: Tensor) -> Tensor:
-        scale, shift = self.film(style)[..., None, None].chunk(2, 1)
+        scale, shift = self.film(style)[..., None, None].chunk(2, dim=1)
         hidden = self.norm(self.conv(hidden.contiguous(memory_format=torch.channels_last)))
         return F.silu(torch.addcmul(shift, hidden, 1 + scale))
 
 
-def _capped(values: Tensor, most: float) -> Tensor:
-    return torch.where(values > 0, most * torch.tanh(values / most), values)
+def _capped(values: Tensor, limit: float) -> Tensor:
+    """Let positive values approach the limit smoothly, and leave negative ones."""
+    return torch.where(values > 0, limit * torch.tanh(values / limit), values)

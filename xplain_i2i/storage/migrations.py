@@ -1,11 +1,88 @@
-"""Bring the content of a save from any earlier format version up to today's. No other module knows the old formats."""
+"""Bring a save from any earlier format version up to today's. No other module knows the old formats.
 
+The values here are what the code of each version used. They must never follow today's presets.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
-VERSION = 3
+from torch import Tensor
+
+VERSION = 4
 
 Json = dict[str, Any]
 
+MODELS = ("translator", "autoencoder")
+POOL_BYTES_IN_VERSION_1 = 600_000_000
 
-def migrate(kind: str, version: int, content: Json) -> Json:
-    return content
+
+def migrate(kind: str, version: int, content: Json, tensors: dict[str, Tensor]) -> None:
+    """Change the content and the tensors in place."""
+    for newer in range(version + 1, VERSION + 1):
+        _STEPS[newer](kind, content, tensors)
+
+
+def _to_version_2(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
+    """Models gained a probe, an eraser and options."""
+    if kind in MODELS:
+        described, backbone = content["spec"], content["spec"]["backbone"]
+        described.setdefault("options", {})
+    elif kind == "run":
+        described, backbone = content["settings"], content["settings"].get("backbone_spec")
+    else:
+        return
+    described.setdefault("erases", False)
+    if backbone:
+        backbone.setdefault("probe_size", None)
+
+
+def _to_version_3(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
+    """Runs began to record how many images they read first, and explanations gained sliders."""
+    if kind == "run" and content["settings"].get("size"):
+        settings = content["settings"]
+        settings.setdefault("first_images", POOL_BYTES_IN_VERSION_1 // (3 * settings["size"] ** 2))
+    if kind == "explanation":
+        content["fields"].setdefault("sweeps", {"type": "dict", "items": {}})
+
+
+def _to_version_4(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
+    """Models and runs began to hold their architecture, which the preset's name had stood for."""
+    if kind in MODELS:
+        spec = content["spec"]
+        spec["architecture"] = _architecture(kind, spec["preset"], spec.pop("backbone"), spec.pop("erases"))
+    if kind == "run" and content["settings"]["kind"] in MODELS:
+        settings = content["settings"]
+        backbone, erases = settings.pop("backbone_spec"), settings.pop("erases")
+        settings["architecture"] = _architecture(settings["kind"], settings["preset"], backbone, erases)
+    if kind == "checkpoint":
+        for spent in content["spent"].values():
+            spent |= {"rollbacks": 0, "typical_gradients": {}}
+        _rename(tensors, "weights/network.", "weights/model.")
+        _rename(tensors, "weights/best.", "weights/classifier.")
+    if kind in (*MODELS, "checkpoint"):
+        _rename(tensors, "backbone.probe.trust", "backbone.probe.probe_weight")
+        _rename(tensors, "weights/model.backbone.probe.trust", "weights/model.backbone.probe.probe_weight")
+
+
+def _architecture(kind: str, preset: str, backbone: Json | None, erases: bool) -> Json:
+    if preset in ("cyclegan", "stargan", "ungated"):
+        method = preset
+    elif kind == "translator":
+        method = "gated"
+    else:
+        method = "drawing" if preset == "pgaae" else "editing"
+    widths = [48, 32, 24, 16] if preset == "tiny" else [96, 64, 48, 24]
+    editor = {"widths": widths, "erases": erases} if backbone else None
+    return {"method": method, "backbone": backbone, "editor": editor}
+
+
+def _rename(tensors: dict[str, Tensor], old_start: str, new_start: str) -> None:
+    for name in [name for name in tensors if name.startswith(old_start)]:
+        tensors[new_start + name.removeprefix(old_start)] = tensors.pop(name)
+
+
+_STEPS: dict[int, Callable[[str, Json, dict[str, Tensor]], None]] = {
+    2: _to_version_2,
+    3: _to_version_3,
+    4: _to_version_4,
+}

@@ -72,7 +72,8 @@ def opened(folder: PathLike, kind: str) -> Iterator[Saved]:
     manifest = _read_manifest(path, kind)
     try:
         tensors = _read_tensors(path, kind, manifest["tensors"])
-        yield Saved(migrate(kind, manifest["version"], manifest["content"]), tensors)
+        migrate(kind, manifest["version"], manifest["content"], tensors)
+        yield Saved(manifest["content"], tensors)
     except (OSError, LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         if _is_out_of_memory(error):
             raise XplainError(

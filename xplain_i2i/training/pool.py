@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,16 +13,38 @@ from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import batch_size, resize, with_channels
 from xplain_i2i.data.splits import class_positions, hold_out, interleave_classes
 from xplain_i2i.errors import XplainError, XplainWarning
-from xplain_i2i.nets.views import harmless_views, jitter
-from xplain_i2i.training.run import Run, now
+from xplain_i2i.nets.views import VIEW_TEST_SIDE, harmless_views, jitter
+from xplain_i2i.training.budget import now
+from xplain_i2i.training.run import Run
 from xplain_i2i.training.store import Store
 
-MOST_BYTES = 600_000_000
-_FIRST_SECONDS = (10, 30)
+MAX_BYTES = 600_000_000  # With the networks, a fit then stays under 2 GB.
+MAX_GPU_BYTES = 16 * MAX_BYTES
+GPU_MEMORY_SHARE = 1 / 8
+
+# How a fit with a budget of time reads. These were chosen by eye.
+FIRST_READING_SHARE = 0.1
+MIN_FIRST_READING_SECONDS, MAX_FIRST_READING_SECONDS = 10, 30
+MIN_FIRST_IMAGES, MIN_FIRST_IMAGES_PER_CLASS = 64, 10
+LATER_READING_SHARE = 0.25
+READING_BATCH = 16
+
+VIEW_TEST_IMAGES = 1200
+SIZE_SAMPLE = 8
+
+
+class Batch(NamedTuple):
+    images: Tensor
+    labels: Tensor
+
+
+class Survey(NamedTuple):
+    values: Tensor
+    labels: Tensor
 
 
 class Pool:
-    """A first part of the images is read at once, and supplies the validation part. `read_more` adds to training."""
+    """A first part of the images is read at once, and supplies the validation part. Any others join training later."""
 
     training: Tensor
     validation: Tensor
@@ -30,29 +53,21 @@ class Pool:
     """The mirrorings and turns that leave every class looking like itself."""
 
     def __init__(self, data: ImageSet, size: int, device: torch.device, run: Run | None = None) -> None:
-        rng = np.random.default_rng(0)  # Not the fit's seed: a reused backbone must not have seen the validation part.
-        order = interleave_classes(class_positions(data), rng)[: _room(device) // (3 * size * size)]
+        # The fit's own seed is not used, because a reused backbone must not have seen the validation part.
+        rng = np.random.default_rng(0)
+        order = interleave_classes(class_positions(data), rng)[: _capacity(size, device)]
         self.data, self.size, self.device = data[order], size, device
         self.labels = torch.from_numpy(class_positions(self.data))
         self._store = Store(self.data, size, device)
-        count = (run and run.settings.get("first_images")) or MOST_BYTES // (3 * size * size)
-        read = self._read(count, _hurry(run, len(data.classes)))
-        if not len(read):
-            raise XplainError(f"No image can be read. {' '.join(self.unreadable[:5])}")
-        self.first_images, self.channels = self._store.tried, 1 if self._store.grey else 3
+        self._next_reading = 0.0
 
-        read = read[order[read].argsort()]
-        first = self.data[read]
-        labels = class_positions(first)
-        held = hold_out(labels, first.groups, rng)
-        self._held_groups = set() if first.groups is None else set(first.groups[held])
-        self._train_on(torch.from_numpy(read[~held]))
-        self.validation = torch.from_numpy(read[held][interleave_classes(labels[held], rng)])
-        sample = self.training[interleave_classes(labels[~held], rng)[:1200]]
-        small = torch.cat([resize(with_channels(self.take(part)[0], 1), 32).cpu() for part in sample.split(128)])
-        self.views = harmless_views(small, self.labels[sample])
-        while self.waiting and not (run and run.budget.unit == "seconds"):
-            self.read_more()
+        first = self._read_first_images(run)
+        self.channels = 1 if self._store.all_grey else 3
+        self._split(first[order[first].argsort()], rng)
+        self.views = self._find_views(rng)
+        if run is None or not run.budget.is_timed:
+            while self.unread:
+                self.read_more()
 
     @property
     def classes(self) -> list[str]:
@@ -63,33 +78,31 @@ class Pool:
         return list(self._store.errors)
 
     @property
-    def waiting(self) -> int:
-        """How many images have room here, but have not been read."""
+    def unread(self) -> int:
+        """How many images have room here, but have not been read yet."""
         return len(self.data) - self._store.tried
 
+    def read_more_if_due(self) -> None:
+        """Read on, so long as that takes only a share of the time."""
+        if not self.unread:
+            return
+        started = now()
+        if started >= self._next_reading:
+            self.read_more()
+            self._next_reading = started + (now() - started) / LATER_READING_SHARE
+
     def read_more(self) -> None:
-        read = self._read(max(16, self.first_images // 32), lambda tried: False)
+        read = self._read(max(READING_BATCH, self._first_count // 32))
         if self.data.groups is not None:
-            read = read[[group not in self._held_groups for group in self.data.groups[read]]]
+            read = read[[group not in self._validation_groups for group in self.data.groups[read]]]
         self._train_on(torch.cat([self.training, torch.from_numpy(read)]))
 
-    def _read(self, count: int, enough: Callable[[int], bool]) -> np.ndarray:
-        known = len(self._store.errors)
-        read = self._store.read(count, enough)
-        if errors := self._store.errors[known:]:
-            warnings.warn(f"Unreadable images are left out of the fit: {' '.join(errors[:5])}", XplainWarning, 2)
-        return np.array(read, np.int64)
-
-    def _train_on(self, positions: Tensor) -> None:
-        self.training = positions
-        self.weights = 1 / self.labels[positions].bincount()[self.labels[positions]]  # Every class is drawn as often.
-
-    def take(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+    def take(self, positions: Tensor) -> Batch:
         images = with_channels(self._store.pixels[positions] / 255, self.channels)
-        return images, self.labels[positions].to(self.device)
+        return Batch(images, self.labels[positions].to(self.device))
 
     def originals(self, positions: Tensor, size: int) -> Tensor:
-        """The images read again, at another size than the pool's."""
+        """Read the images again, at another size than the pool's."""
         store = Store(self.data[positions.numpy()], size, self.device)
         store.read(len(positions))
         if store.errors:
@@ -97,41 +110,87 @@ class Pool:
         return with_channels(store.pixels / 255, self.channels)
 
     def draw(self, count: int, label: int | None = None) -> Tensor:
-        """Positions in the training part: of one class, or class-balanced."""
-        weights = self.weights if label is None else (self.labels[self.training] == label).float()
+        """Draw positions in the training part: of one class, or of every class equally often."""
+        weights = self._balancing_weights if label is None else (self.labels[self.training] == label).float()
         return self.training[torch.multinomial(weights, count, replacement=True)]
 
-    def batch(self, count: int, size: int | None = None, label: int | None = None) -> tuple[Tensor, Tensor]:
+    def batch(self, count: int, size: int | None = None, label: int | None = None) -> Batch:
+        """Draw training images, each shifted and turned at random."""
         images, labels = self.take(self.draw(count, label))
-        return jitter(resize(images, size or images.shape[-1]), self.views), labels
+        return Batch(jitter(resize(images, size or self.size), self.views), labels)
 
     @torch.no_grad()
-    def survey(self, measure: Callable[[Tensor], Tensor], count: int) -> tuple[Tensor, Tensor]:
-        """Measure a fixed class-balanced sample, in which the images of a rare class repeat. Add their labels."""
-        drawn = self.training[torch.multinomial(self.weights, count, True, generator=torch.Generator().manual_seed(0))]
-        distinct, repeats = drawn.unique(return_inverse=True)
-        measured = torch.cat(
-            [measure(self.take(part)[0]) for part in distinct.split(batch_size(self._store.pixels[0]))]
-        )
-        return measured[repeats], self.labels[drawn].to(self.device)
+    def survey(self, measure: Callable[[Tensor], Tensor], count: int) -> Survey:
+        """Measure a fixed class-balanced sample of the training part, in which the images of a rare class repeat."""
+        fixed = torch.Generator().manual_seed(0)
+        drawn = self.training[torch.multinomial(self._balancing_weights, count, replacement=True, generator=fixed)]
+        distinct, place_of = drawn.unique(return_inverse=True)
+        parts = distinct.split(batch_size(self._store.pixels[0]))
+        values = torch.cat([measure(self.take(part).images) for part in parts])
+        return Survey(values[place_of], self.labels[drawn].to(self.device))
 
+    def _read_first_images(self, run: Run | None) -> np.ndarray:
+        """A resumed run reads as many as it first did, so that its validation part is the same."""
+        if run is not None and run.has_started:
+            read = self._read(run.settings["first_images"])
+        else:
+            read = self._read(MAX_BYTES // (3 * self.size**2), _reading_deadline(run, len(self.classes)))
+        if not len(read):
+            raise XplainError(f"No image can be read. {' '.join(self.unreadable[:5])}")
+        self._first_count = self._store.tried
+        if run is not None:
+            run.settings["first_images"] = self._first_count
+        return read
 
-def _room(device: torch.device) -> int:
-    if device.type != "cuda":
-        return MOST_BYTES
-    return max(MOST_BYTES, min(torch.cuda.get_device_properties(device).total_memory // 8, 16 * MOST_BYTES))
+    def _read(self, count: int, is_enough: Callable[[int], bool] | None = None) -> np.ndarray:
+        known = len(self._store.errors)
+        read = self._store.read(count, is_enough)
+        if errors := self._store.errors[known:]:
+            warnings.warn(f"Unreadable images are left out of the fit: {' '.join(errors[:5])}", XplainWarning, 2)
+        return np.array(read, np.int64)
 
+    def _split(self, positions: np.ndarray, rng: np.random.Generator) -> None:
+        images = self.data[positions]
+        labels = class_positions(images)
+        is_held = hold_out(labels, images.groups, rng)
+        self._validation_groups = set() if images.groups is None else set(images.groups[is_held])
+        self._train_on(torch.from_numpy(positions[~is_held]))
+        self.validation = torch.from_numpy(positions[is_held][interleave_classes(labels[is_held], rng)])
 
-def _hurry(run: Run | None, classes: int) -> Callable[[int], bool]:
-    """When a new run with a budget of time should stop reading and start to train."""
-    if run is None or run.started or run.budget.unit != "seconds":
-        return lambda tried: False
-    deadline = now() + float(np.clip(0.1 * run.budget.total, *_FIRST_SECONDS))
-    return lambda tried: tried >= max(64, 10 * classes) and tried % 16 == 0 and now() > deadline
+    def _train_on(self, positions: Tensor) -> None:
+        self.training = positions
+        labels = self.labels[positions]
+        self._balancing_weights = 1 / labels.bincount()[labels]
+
+    def _find_views(self, rng: np.random.Generator) -> list[int]:
+        order = interleave_classes(self.labels[self.training].numpy(), rng)
+        sample = self.training[order[:VIEW_TEST_IMAGES]]
+        thumbnails = [resize(with_channels(self.take(part).images, 1), VIEW_TEST_SIDE) for part in sample.split(128)]
+        return harmless_views(torch.cat(thumbnails).cpu(), self.labels[sample])
 
 
 def usual_size(data: ImageSet, sizes: Sequence[int]) -> int:
-    """The first of the sizes that holds a sample of the images, or else the last."""
-    sample = data[:: math.ceil(len(data) / 8)].stream(lambda image: torch.tensor(max(image.shape[1:])), at_least=512)
-    side = max((int(found) for found in sample if isinstance(found, Tensor)), default=0)
-    return next((size for size in sizes if size >= side), sizes[-1])
+    """Return the first of the sizes that holds a sample of the images, or else the last."""
+    sample = data[:: math.ceil(len(data) / SIZE_SAMPLE)]
+    sides = sample.stream(lambda image: torch.tensor(max(image.shape[1:])), at_least=512)
+    longest = max((int(side) for side in sides if isinstance(side, Tensor)), default=0)
+    return next((size for size in sizes if size >= longest), sizes[-1])
+
+
+def _capacity(size: int, device: torch.device) -> int:
+    """Return how many images fit in the pool's part of the device's memory."""
+    room = MAX_BYTES
+    if device.type == "cuda":
+        share = int(GPU_MEMORY_SHARE * torch.cuda.get_device_properties(device).total_memory)
+        room = max(MAX_BYTES, min(share, MAX_GPU_BYTES))
+    return room // (3 * size**2)
+
+
+def _reading_deadline(run: Run | None, class_count: int) -> Callable[[int], bool] | None:
+    """Return the test by which a new run with a budget of time stops reading and starts to train."""
+    if run is None or not run.budget.is_timed:
+        return None
+    seconds = np.clip(FIRST_READING_SHARE * run.budget.total, MIN_FIRST_READING_SECONDS, MAX_FIRST_READING_SECONDS)
+    deadline = now() + float(seconds)
+    min_images = max(MIN_FIRST_IMAGES, MIN_FIRST_IMAGES_PER_CLASS * class_count)
+    return lambda tried: tried >= min_images and tried % READING_BATCH == 0 and now() > deadline

@@ -1,4 +1,4 @@
-"""Fit the backbone's linear probe, and let validation say how much to trust it."""
+"""Fit the backbone's linear probe, and let the validation part say how much weight it gets."""
 
 import math
 
@@ -6,22 +6,28 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from xplain_i2i.data.splits import interleave_classes
 from xplain_i2i.nets.backbone import Backbone, Probe
 from xplain_i2i.stats import balanced_mean
-from xplain_i2i.training.loop import Phase
+from xplain_i2i.training.linear import fit_logistic
+from xplain_i2i.training.phase import Learner, Phase
 from xplain_i2i.training.pool import Pool
 
-_MOST_IMAGES = 2400
-_BATCH = 32
-_LEAST_HARM = 0.03
+# These were chosen by trial, on validation images.
+MAX_IMAGES = 2400
+INVERSE_PENALTY = 0.003  # scikit-learn's C. There are about as many features as images, so it is small.
+PROBE_WEIGHTS = (0.5, 0.75)
+MIN_CLEAR_HARM = 0.03  # A probe is dropped if it raises the validation loss by this share.
+TEMPERATURES = [2 ** (power / 2) for power in range(-5, 4)]
+
+IMAGES_PER_STEP = 32
+IMAGES_PER_CALL = 8  # At 224 px, larger batches fall out of a CPU's cache.
 
 
 class _Descriptions(nn.Module):
     values: Tensor
-    """Zeros where an image has not been read."""
+    """A row for each image. It holds zeros until the image is read."""
 
     def __init__(self, count: int, width: int) -> None:
         super().__init__()
@@ -29,7 +35,7 @@ class _Descriptions(nn.Module):
 
 
 class ProbePhase(Phase):
-    """Each step describes a few more images, validation first. The fit happens on leaving."""
+    """Each step describes a few more images, the validation part first. The probe is fitted when the phase ends."""
 
     name = "probe"
     share = 0.15
@@ -37,72 +43,62 @@ class ProbePhase(Phase):
     def __init__(self, backbone: Backbone, probe: Probe, pool: Pool) -> None:
         self.backbone, self.probe, self.pool = backbone, probe, pool
         order = interleave_classes(pool.labels[pool.training].numpy(), np.random.default_rng(0))
-        self.positions = torch.cat([pool.validation, pool.training[order[:_MOST_IMAGES]]])
-        self.scaffold = self.described = _Descriptions(len(self.positions), probe.head.in_features)
+        self.positions = torch.cat([pool.validation, pool.training[order[:MAX_IMAGES]]])
+        self.descriptions = _Descriptions(len(self.positions), probe.head.in_features)
+        self.training_modules = self.descriptions
 
-    def optimizers(self) -> dict[str, Optimizer]:
-        return {}
+    def learners(self) -> list[Learner]:
+        return []
 
-    def most_steps(self, extensions: int) -> float:
-        return math.ceil(len(self.positions) / _BATCH)
+    def max_steps(self, extensions: int) -> float:
+        return math.ceil(len(self.positions) / IMAGES_PER_STEP)
 
     def enter(self) -> None:
-        self.frozen = self.probe.frozen()
+        self.frozen_probe = self.probe.frozen()
 
     @torch.no_grad()
-    def losses(self, fraction: float) -> dict[str, Tensor]:
-        start = self.steps * _BATCH
-        parts = self.pool.originals(self.positions[start : start + _BATCH], self.probe.size).split(8)
-        self.described.values[start : start + _BATCH] = torch.cat([self.frozen.describe(part) for part in parts])
-        return {}
+    def begin_step(self) -> None:
+        rows = slice(self.steps * IMAGES_PER_STEP, (self.steps + 1) * IMAGES_PER_STEP)
+        images = self.pool.originals(self.positions[rows], self.probe.size)
+        described = [self.frozen_probe.describe(part) for part in images.split(IMAGES_PER_CALL)]
+        self.descriptions.values[rows] = torch.cat(described)
 
     @torch.no_grad()
     def leave(self) -> None:
-        pool, held = self.pool, len(self.pool.validation)
-        values = self.described.values[: self.steps * _BATCH].cpu()
-        labels = pool.labels[self.positions[: len(values)]]
-        if len(labels[held:].unique()) < len(pool.classes):
+        values = self.descriptions.values[: self.steps * IMAGES_PER_STEP].cpu()
+        labels = self.pool.labels[self.positions[: len(values)]]
+        validation, training = slice(len(self.pool.validation)), slice(len(self.pool.validation), None)
+        if len(labels[training].unique()) < len(self.pool.classes):  # The budget ran out too soon.
             return
-        weight, bias = _logistic(values[held:], labels[held:])
-        backbone = self.backbone.frozen()
-        tuned = torch.cat(
-            [backbone.averaged(pool.take(part)[0], pool.views).logits for part in pool.validation.split(_BATCH)]
-        ).cpu()
-        probed = values[:held] @ weight.T + bias
-        scale = _spread(tuned) / _spread(probed)  # The gate expects logits on the scale of the tuned network's.
+        weight, bias = fit_logistic(values[training], labels[training], INVERSE_PENALTY)
+        tuned_logits = self._tuned_logits()
+        probe_logits = values[validation] @ weight.T + bias
+        # The strength of an edit is set by logits on the scale of the tuned network's.
+        scale = _spread(tuned_logits) / _spread(probe_logits)
         self.probe.head.weight.copy_(scale * weight)
         self.probe.head.bias.copy_(scale * bias)
-        self.probe.trust.fill_(_trust(tuned, scale * probed, labels[:held]))
+        self.probe.probe_weight.fill_(choose_probe_weight(tuned_logits, scale * probe_logits, labels[validation]))
+
+    def _tuned_logits(self) -> Tensor:
+        backbone, pool = self.backbone.frozen(), self.pool
+        parts = pool.validation.split(IMAGES_PER_STEP)
+        return torch.cat([backbone.averaged(pool.take(part).images, pool.views).logits for part in parts]).cpu()
 
 
-def _logistic(values: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """The weight and bias of a strongly regularised, class-weighted logistic regression on standardised values."""
-    from sklearn.linear_model import LogisticRegression
-
-    centre, spread = values.mean(0), values.std(0) + 1e-3
-    model = LogisticRegression(C=0.003, class_weight="balanced", max_iter=300)
-    model.fit(((values - centre) / spread).numpy(), labels.numpy())
-    weight, bias = torch.from_numpy(model.coef_).float() / spread, torch.from_numpy(model.intercept_).float()
-    if len(weight) == 1:
-        weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
-    return weight, bias - weight @ centre
-
-
-def _spread(logits: Tensor) -> Tensor:
-    return (logits - logits.mean(1, keepdim=True)).std() + 1e-3
-
-
-def _trust(tuned: Tensor, probed: Tensor, labels: Tensor) -> float:
-    """The probe's share in the mixture with the least validation loss, or 0 if it does clear harm.
+def choose_probe_weight(tuned_logits: Tensor, probe_logits: Tensor, labels: Tensor) -> float:
+    """Return the probe's weight in the mixture with the least validation loss, or 0 if it does clear harm.
 
     A mixture gets the benefit of the doubt, since a small validation part cannot tell which network is the better.
     """
 
-    def loss(share: float) -> float:
-        mixed = torch.lerp(tuned, probed, share)
-        losses = (F.cross_entropy(mixed * 2 ** (power / 2), labels, reduction="none") for power in range(-5, 4))
+    def loss_with(weight: float) -> float:
+        mixed = torch.lerp(tuned_logits, probe_logits, weight)
+        losses = [F.cross_entropy(mixed * factor, labels, reduction="none") for factor in TEMPERATURES]
         return min(balanced_mean(labels.numpy(), each.numpy()) for each in losses)
 
-    losses = {share: loss(share) for share in (0.0, 0.5, 0.75)}
-    best = min((0.5, 0.75), key=losses.__getitem__)
-    return best if losses[best] < (1 + _LEAST_HARM) * losses[0.0] else 0.0
+    best = min(PROBE_WEIGHTS, key=loss_with)
+    return best if loss_with(best) < (1 + MIN_CLEAR_HARM) * loss_with(0.0) else 0.0
+
+
+def _spread(logits: Tensor) -> Tensor:
+    return (logits - logits.mean(1, keepdim=True)).std() + 1e-3

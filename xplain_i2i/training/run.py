@@ -1,118 +1,105 @@
-"""A run folder: what was asked for, how much of the budget is spent, and the checkpoint."""
+"""A fit's folder: what was asked for, how much of the budget is spent, and the checkpoint."""
 
-import math
-import time
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from numbers import Real
-from typing import Any
+from pathlib import Path
 
-from torch import Tensor
+from xplain_i2i import storage
+from xplain_i2i.storage import JobFolder, Json, Tensors
+from xplain_i2i.training.budget import Budget, now
 
-from xplain_i2i import shards, storage
-from xplain_i2i.errors import XplainError, check_count
-
-
-def now() -> float:
-    """One clock for all the processes of a fit, so that they take the same steps."""
-    return shards.agreed(time.monotonic())
+KIND = "run"
 
 
-@dataclass(frozen=True)
-class Budget:
-    unit: str
-    """Either "seconds" or "steps"."""
-    total: float
-
-    @classmethod
-    def of(cls, minutes: float | None, steps: int | None, default_minutes: float) -> "Budget":
-        if steps is not None:
-            if minutes is not None:
-                raise XplainError("Give minutes= or steps=, not both.")
-            return cls("steps", check_count("steps", steps))
-        minutes = default_minutes if minutes is None else minutes
-        if not isinstance(minutes, Real) or not 0 < minutes < math.inf:
-            raise XplainError(f"minutes= must be a number above 0, not {minutes!r}.")
-        return cls("seconds", 60.0 * minutes)
+@dataclass
+class PhaseProgress:
+    seconds: float = 0.0
+    steps: int = 0
+    rollbacks: int = 0
+    typical_gradients: dict[str, float] = field(default_factory=dict)
+    """A running median of the gradient's norm, for each learner whose steps are bounded."""
 
 
 @dataclass
 class Progress:
-    budget: dict[str, Any]
+    budget: Json
     """The budget under which `phase` was reached."""
     phase: int = 0
     extensions: int = 0
     """How often the budget has changed."""
     seconds: float = 0.0
-    """All time spent, set-up included."""
-    spent: dict[str, dict[str, float]] = field(default_factory=dict)
-    """Each phase's seconds and steps."""
-    history: list[dict[str, Any]] = field(default_factory=list)
+    """All the time spent, set-up included."""
+    spent: dict[str, PhaseProgress] = field(default_factory=dict)
+    history: list[Json] = field(default_factory=list)
+    """The mean losses of every few steps, for the curves."""
 
 
 class Run:
-    """Opens a new run, or one that the same call began. A folder that holds anything else is refused."""
+    """A new fit, or one that the same call began."""
 
-    def __init__(self, out: storage.PathLike, budget: Budget) -> None:
-        self._opened = now()
-        self.folder = shards.once(lambda: storage.check_folder(out, "run"))
-        self.budget = budget
-        self.settings: dict[str, Any] = {}
+    settings: Json
+    """What was asked for, and what the fit then settled, such as its size and its networks."""
+
+    def __init__(self, job: JobFolder, budget: Budget) -> None:
+        self.job, self.budget = job, budget
+        self.settings = dict(job.record.get("settings", {}))
         self.progress = Progress(asdict(budget))
-        self._finished: dict[str, float] = {}
+        self._finished: dict[str, float] = job.record.get("finished", {})
+        self.has_started = storage.holds(job.path, "checkpoint") or bool(self._finished)
+        self._opened_at = now()
         self._seconds_before = 0.0
-        if storage.holds(self.folder, "run"):
-            with storage.opened(self.folder, "run") as (content, _):
-                self.settings, self._finished = content["settings"], content["finished"]
 
     @property
-    def started(self) -> bool:
-        return storage.holds(self.folder, "checkpoint") or bool(self._finished)
+    def folder(self) -> Path:
+        return self.job.path
 
     @property
-    def finished(self) -> bool:
+    def is_finished(self) -> bool:
         return self._finished.get(self.budget.unit, 0) >= self.budget.total
 
     @property
     def seconds(self) -> float:
-        return self._seconds_before + now() - self._opened
+        return self._seconds_before + now() - self._opened_at
 
     @property
     def steps(self) -> int:
-        return int(sum(spent["steps"] for spent in self.progress.spent.values()))
+        return sum(phase.steps for phase in self.progress.spent.values())
 
-    def require(self, **asked: Any) -> None:
-        """Hold a started run to its settings. None accepts what the run has."""
-        if not self.started:
-            self.settings = asked
-            return
-        for name, value in asked.items():
-            if value is not None and value != self.settings.get(name):
-                detail = "" if name == "data" else f" ({self.settings.get(name)!r}, not {value!r})"
-                raise XplainError(
-                    f"{self.folder} holds a run with different {name}{detail}. Repeat the original call to resume it, "
-                    "or choose a new out= folder."
-                )
+    @property
+    def used(self) -> float:
+        """How much of the budget is spent, in the budget's unit."""
+        return self.seconds if self.budget.is_timed else self.steps
 
-    def record(self, **settings: Any) -> None:
-        self.settings |= settings
-        shards.once(lambda: storage.save(self.folder, "run", {"settings": self.settings, "finished": self._finished}))
+    def require(self, asked: Mapping[str, object]) -> None:
+        """Hold a started run to its settings. Asking for None accepts what the run has."""
+        if self.has_started:
+            self.job.check({name: value for name, value in asked.items() if value is not None})
+            self.settings = dict(asked) | self.settings
+        else:
+            self.settings = dict(asked)
 
-    def restore(self) -> dict[str, Tensor]:
+    def record(self) -> None:
+        self.job.update(settings=self.settings, finished=self._finished)
+
+    def restore(self) -> Tensors:
         """Read the checkpoint, if there is one. Under a new budget every phase is entered again."""
-        if not self.started:
+        if not self.has_started:
             return {}
         with storage.opened(self.folder, "checkpoint") as (content, tensors):
             self.progress = Progress(**content)
+            self.progress.spent = {name: PhaseProgress(**saved) for name, saved in content["spent"].items()}
         self._seconds_before = self.progress.seconds
         if self.progress.budget != asdict(self.budget):
-            self.progress.budget, self.progress.phase = asdict(self.budget), 0
+            self.progress.budget = asdict(self.budget)
+            self.progress.phase = 0
             self.progress.extensions += 1
         return tensors
 
-    def checkpoint(self, tensors: dict[str, Tensor]) -> None:
+    def save_checkpoint(self, tensors: Tensors) -> None:
         self.progress.seconds = self.seconds
-        shards.once(lambda: storage.save(self.folder, "checkpoint", asdict(self.progress), tensors))
+        self.job.save("checkpoint", asdict(self.progress), tensors)
 
     def finish(self) -> None:
-        self._finished = {"seconds": self.seconds, "steps": self.steps, self.budget.unit: self.budget.total}
+        self._finished = {"seconds": self.seconds, "steps": self.steps}
+        self._finished[self.budget.unit] = self.budget.total  # So that the same call is not begun again.
         self.record()

@@ -18,20 +18,24 @@ class Store:
         self.pixels = torch.empty(len(data), 3, size, size, dtype=torch.uint8, device=device)
         self.tried = 0
         self.errors: list[str] = []
-        self.grey = True
+        self.all_grey = True
 
-    def read(self, count: int, enough: Callable[[int], bool] = lambda tried: False) -> list[int]:
-        """Try the next `count` images, or fewer if that is `enough`. Return the positions that were filled."""
+    def read(self, count: int, is_enough: Callable[[int], bool] | None = None) -> list[int]:
+        """Try the next `count` images, and return the positions that were filled.
+
+        `is_enough` is asked after each image, with the number tried so far.
+        """
         filled = []
-        for image in self.data[self.tried : self.tried + count].stream(self._reduce, at_least=2 * self.size):
+        upcoming = self.data[self.tried : self.tried + count]
+        for image in upcoming.stream(self._reduce, at_least=2 * self.size):
             if isinstance(image, ImageError):
                 self.errors.append(str(image))
             else:
                 self.pixels[self.tried] = image
-                self.grey = self.grey and bool((image == image[:1]).all())
+                self.all_grey = self.all_grey and bool((image == image[:1]).all())
                 filled.append(self.tried)
             self.tried += 1
-            if enough(self.tried):
+            if is_enough is not None and is_enough(self.tried):
                 break
         return filled
 

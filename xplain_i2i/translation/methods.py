@@ -1,6 +1,6 @@
-"""The ways to translate, one class for each family of presets. Each turns images and targets into an `Edit`."""
+"""The ways to translate. Each is a module of networks that turns images and targets into an `Edit`."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 
 import torch
@@ -12,111 +12,127 @@ from xplain_i2i.edits.edit import Edit
 from xplain_i2i.nets.backbone import Features
 from xplain_i2i.nets.editor import Editor
 from xplain_i2i.nets.paper import CycleGenerators, StarGenerator
-from xplain_i2i.training.fitted import Fitted
-from xplain_i2i.training.loop import Phase
+from xplain_i2i.training.editor_phase import Task
+from xplain_i2i.training.networks import EditorNetworks, Networks
+from xplain_i2i.training.phase import Phase
 from xplain_i2i.training.pool import Pool
-from xplain_i2i.training.presets import EDITOR_PRESETS
+from xplain_i2i.training.spec import Spec
 from xplain_i2i.translation.paper import CyclePhase, StarPhase
-from xplain_i2i.translation.phase import TranslationPhase, UngatedPhase, steering
+from xplain_i2i.translation.tasks import TranslationTask, UngatedTask, gated_steering, ungated_steering
 
-Drawer = Callable[[Tensor, Tensor], Tensor]
-"""From rows of a batch and their targets to the translations."""
+# Saved translators draw with these two values, which were chosen by trial, on validation images.
+GATE_STEEPNESS = 4
+MIN_SECOND_PASS = 0.4  # As a share of the first pass's strength.
+
+TranslateFn = Callable[[Tensor, Tensor], Tensor]
+"""It takes rows of a batch and a target for each, and returns their translations."""
 
 
-class Method(ABC):
-    def __init__(self, model: Fitted) -> None:
-        self.model = model
-
-    @abstractmethod
-    def build(self) -> dict[str, nn.Module]: ...
-
-    @abstractmethod
-    def phase(self, pool: Pool) -> Phase: ...
-
+class TranslatorNetworks(Networks):
     @abstractmethod
     def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
-        """One pass toward each target. `rivals` are what to leave where an image seems to have its target already."""
+        """Return one pass toward each target. A rival is what to leave where an image seems to have its target."""
 
-    def drawer(self, images: Tensor, read: Features | None) -> Drawer:
-        """`read` is what the backbone makes of the images, if that is known already."""
-        small = resize(images, self.model.size)
-        return lambda rows, targets: self.edit(small[rows], targets).apply(images[rows], images.new_ones(len(rows)))
+    def read(self, images: Tensor) -> Features | None:
+        """Return what the backbone makes of full-size images, if there is a backbone."""
+        return None
+
+    def translate_fn(self, images: Tensor, features: Features | None) -> TranslateFn:
+        """Do the work that all targets of these images share. Pass `features` if `read` has been called already."""
+        small = resize(images, self.spec.size)
+
+        def translate(rows: Tensor, targets: Tensor) -> Tensor:
+            return self.edit(small[rows], targets).apply(images[rows], images.new_ones(len(rows)))
+
+        return translate
 
 
-class Gated(Method):
+class _EditingTranslator(EditorNetworks, TranslatorNetworks):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.editor = Editor(self.editor_spec, self.backbone, spec.channels, goal_width=len(spec.classes))
+
+    def read(self, images: Tensor) -> Features:
+        return self.frozen_backbone.read(images, self.spec.views)
+
+
+class Gated(_EditingTranslator):
     """The editor goes over each image twice, at a strength that the backbone sets."""
 
-    def build(self) -> dict[str, nn.Module]:
-        spec = self.model.spec
-        widths = EDITOR_PRESETS.get(spec.preset, EDITOR_PRESETS["fast"]).editor_widths
-        return {"editor": Editor(self.model.networks.backbone, spec.channels, len(spec.classes), widths, spec.erases)}
-
-    def phase(self, pool: Pool) -> Phase:
-        return TranslationPhase(self.model.networks.backbone, self.model.networks.editor, pool, share=1)
+    def task(self, pool: Pool) -> Task:
+        return TranslationTask()
 
     def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
-        return self._steered(images, targets, self.model.backbone(images), rivals)
+        return self._edit(images, self.frozen_backbone(images), targets, rivals)
 
-    def drawer(self, images: Tensor, read: Features | None) -> Drawer:
-        backbone, small = self.model.backbone, resize(images, self.model.size)
-        features = read or backbone.read(images, self.model.spec.views)
+    def translate_fn(self, images: Tensor, features: Features | None) -> TranslateFn:
+        small = resize(images, self.spec.size)
+        before = features or self.read(images)
 
-        def draw(rows: Tensor, targets: Tensor) -> Tensor:
-            need = _need(features.logits[rows], targets)
-            shared = rows if len(images) > 1 else slice(None)  # The editor reads a lone image once for all targets.
-            once = self._steered(small[shared], targets, features.rows(shared)).apply(images[rows], need)
-            seen = backbone(once)
-            return self._steered(once, targets, seen).apply(once, need * (0.4 + 0.6 * _need(seen.logits, targets)))
+        def translate(rows: Tensor, targets: Tensor) -> Tensor:
+            strength = edit_strength(before.logits[rows], targets)
+            read_rows = rows if len(images) > 1 else slice(None)  # The editor reads a lone image once for all targets.
+            once = self._edit(small[read_rows], before.rows(read_rows), targets).apply(images[rows], strength)
+            between = self.frozen_backbone(once)
+            still_needed = MIN_SECOND_PASS + (1 - MIN_SECOND_PASS) * edit_strength(between.logits, targets)
+            return self._edit(once, between, targets).apply(once, strength * still_needed)
 
-        return draw
+        return translate
 
-    def _steered(self, images: Tensor, targets: Tensor, features: Features, rivals: Tensor | None = None) -> Edit:
-        return self.model.networks.editor(images, features, *steering(features.logits, targets, rivals))
-
-
-class Ungated(Gated):
-    """The same editor, which is never told what class the backbone sees."""
-
-    drawer = Method.drawer
-
-    def phase(self, pool: Pool) -> Phase:
-        return UngatedPhase(self.model.networks.backbone, self.model.networks.editor, pool, share=1)
-
-    def _steered(self, images: Tensor, targets: Tensor, features: Features, rivals: Tensor | None = None) -> Edit:
-        goal = F.one_hot(targets, len(self.model.classes)).float()
-        return self.model.networks.editor(images, features, goal, goal)
+    def _edit(self, images: Tensor, features: Features, targets: Tensor, rivals: Tensor | None = None) -> Edit:
+        return self.editor(images, features, gated_steering(features.logits, targets, rivals))
 
 
-class _Redrawing(Method):
+class Ungated(_EditingTranslator):
+    """The same editor, which is never told what class the backbone sees, and makes one full pass."""
+
+    def task(self, pool: Pool) -> Task:
+        return UngatedTask()
+
+    def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
+        return self.editor(images, self.frozen_backbone(images), ungated_steering(len(self.spec.classes), targets))
+
+
+class _Redrawing(TranslatorNetworks):
     """What the generator changes at the working size is painted on the full-size image."""
 
+    generator: nn.Module
+
     def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
-        small = with_channels(resize(images, self.model.size), self.model.spec.channels)
-        change = self.model.networks.generator(small, targets) - small
-        still = change.new_zeros(len(change), 2, 2, 2)
-        return Edit(still[:, :1, :1, :1], still, torch.cat([change, torch.zeros_like(change[:, :1])], 1), still[:, :0])
+        small = with_channels(resize(images, self.spec.size), self.spec.channels)
+        return Edit.adding(self.generator(small, targets) - small)
 
 
 class CycleGan(_Redrawing):
-    def build(self) -> dict[str, nn.Module]:
-        return {"generator": CycleGenerators(self.model.spec.channels, int(self.model.spec.options["width"]))}
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.generator = CycleGenerators(spec.channels, int(spec.options["width"]))
 
-    def phase(self, pool: Pool) -> Phase:
-        return CyclePhase(self.model.networks.generator, pool, self.model.spec.options)
+    def phases(self, pool: Pool) -> list[Phase]:
+        return [CyclePhase(self.generator, pool, self.spec.options)]
 
 
 class StarGan(_Redrawing):
-    def build(self) -> dict[str, nn.Module]:
-        spec = self.model.spec
-        return {"generator": StarGenerator(spec.channels, len(spec.classes), int(spec.options["width"]))}
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.generator = StarGenerator(spec.channels, len(spec.classes), int(spec.options["width"]))
 
-    def phase(self, pool: Pool) -> Phase:
-        return StarPhase(self.model.networks.generator, pool, self.model.spec.options)
+    def phases(self, pool: Pool) -> list[Phase]:
+        return [StarPhase(self.generator, pool, self.spec.options)]
 
 
-def _need(logits: Tensor, targets: Tensor) -> Tensor:
-    """Near 1 where another class leads the target, and near 0 where the target leads."""
-    rival = logits.masked_fill(F.one_hot(targets, logits.shape[1]).bool(), -torch.inf).amax(1)
-    # Steep near a tie, but with long tails, so that distances still rank the images that the backbone is sure of.
-    lag = 4 * (rival - logits.gather(1, targets[:, None])[:, 0])
-    return 0.5 + 0.5 * lag * (1 + lag**2).rsqrt()
+METHODS: dict[str, Callable[[Spec], TranslatorNetworks]] = {
+    "gated": Gated,
+    "ungated": Ungated,
+    "cyclegan": CycleGan,
+    "stargan": StarGan,
+}
+
+
+def edit_strength(logits: Tensor, targets: Tensor) -> Tensor:
+    """Return about 0 where the target class leads, and about 1 where it trails."""
+    is_target = F.one_hot(targets, logits.shape[1]).bool()
+    best_other = logits.masked_fill(is_target, -torch.inf).amax(dim=1)
+    gap = GATE_STEEPNESS * (best_other - logits[is_target])
+    # Unlike a sigmoid, this saturates slowly, so distances still rank the images that the backbone is sure of.
+    return 0.5 + 0.5 * gap / torch.sqrt(1 + gap**2)

@@ -1,111 +1,148 @@
-"""Training the paper's two translators. Their L1 terms are on the paper's scale, where images span [-1, 1]."""
+"""Train the paper's two translators. The rates, batches and weights here are the paper's."""
 
 from collections.abc import Mapping
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.optim import Adam, Optimizer
+from torch.optim import Adam
 
 from xplain_i2i.nets.layers import channels_last
 from xplain_i2i.nets.paper import PatchCritic, StarCritic
-from xplain_i2i.training.loop import Phase
+from xplain_i2i.training.phase import Learner, Losses, Phase
 from xplain_i2i.training.pool import Pool
 
-_HISTORY = 50
-_CRITIC_STEPS = 5
-_GRADIENT_PENALTY = 10
+CYCLEGAN_RATE, STARGAN_RATE = 2e-4, 1e-4
+BETAS = (0.5, 0.999)
+HISTORY_LENGTH = 50
+STARGAN_BATCH = 16
+CRITIC_STEPS_PER_GENERATOR_STEP = 5
+GRADIENT_PENALTY = 10
+PAPERS_RANGE = 2  # The paper's images span [-1, 1], so its differences are twice ours.
 
 
 class _PaperPhase(Phase):
     name = "generator"
     share = 1.0
-    RATE: float
-    scaffold: nn.Module
 
     def __init__(self, generator: nn.Module, pool: Pool, options: Mapping[str, float]) -> None:
         self.generator, self.pool, self.options = generator, pool, options
 
-    def optimizers(self) -> dict[str, Optimizer]:
-        networks = {"critics": self.scaffold, "generator": self.generator}
-        return {name: Adam(net.parameters(), self.RATE, (0.5, 0.999), fused=True) for name, net in networks.items()}
-
     def rate(self, fraction: float) -> float:
+        """The rate holds for half of the budget, and then falls to 0."""
         return min(1.0, 2 * (1 - fraction))
 
     def enter(self) -> None:
         self.generator.train()
 
-    def consistency(self, images: Tensor, fakes: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """The weighted identity and cycle terms. One whose weight is 0 is not computed."""
-        return {
-            name: 2 * self.options[name] * F.l1_loss(self.generator(start, labels), images)
-            for name, start in (("identity", images), ("cycle", fakes))
-            if self.options[name]
-        }
+    def consistency_losses(self, images: Tensor, fakes: Tensor, labels: Tensor) -> Losses:
+        """Return the weighted identity and cycle losses. One whose weight is 0 is not computed."""
+        losses = {}
+        for name, start in ("identity", images), ("cycle", fakes):
+            if self.options[name]:
+                losses[name] = self.options[name] * PAPERS_RANGE * F.l1_loss(self.generator(start, labels), images)
+        return losses
 
 
 class _CycleCritics(nn.Module):
+    """A critic for each class. A pair is one image of the first class and one of the second."""
+
     history: Tensor
 
     def __init__(self, pool: Pool, width: int) -> None:
         super().__init__()
         self.of = channels_last(nn.ModuleList(PatchCritic(pool.channels, width) for _ in range(2)))
-        self.register_buffer("history", torch.zeros(_HISTORY, 2, pool.channels, pool.size, pool.size))
+        self.register_buffer("history", torch.zeros(HISTORY_LENGTH, 2, pool.channels, pool.size, pool.size))
 
     def error(self, pair: Tensor, wanted: float) -> Tensor:
-        """The least-squares loss on one image of each class."""
-        return torch.stack([(self.of[label](pair[label, None]) - wanted).square().mean() for label in (0, 1)]).sum()
+        """Return the least-squares loss, summed over the pair."""
+        first, second = (
+            (critic(image[None]) - wanted).square().mean() for critic, image in zip(self.of, pair, strict=True)
+        )
+        return first + second
 
     def recall(self, pair: Tensor, step: int) -> Tensor:
         """Store the fakes. Once the store is full, half of the time an older pair is shown in their place."""
-        if step >= _HISTORY and torch.rand(()) < 0.5:
+        if step < HISTORY_LENGTH:
+            self.history[step] = pair
             return pair
-        slot = step if step < _HISTORY else int(torch.randint(_HISTORY, ()))
-        older, self.history[slot] = self.history[slot].clone(), pair
-        return pair if step < _HISTORY else older
+        if torch.rand(()) < 0.5:
+            return pair
+        slot = int(torch.randint(HISTORY_LENGTH, ()))
+        older = self.history[slot].clone()
+        self.history[slot] = pair
+        return older
 
 
 class CyclePhase(_PaperPhase):
-    RATE = 2e-4
-
     def __init__(self, generator: nn.Module, pool: Pool, options: Mapping[str, float]) -> None:
         super().__init__(generator, pool, options)
-        self.scaffold = self.critics = _CycleCritics(pool, int(options["width"]))
+        self.critics = _CycleCritics(pool, int(options["width"]))
+        self.training_modules = self.critics
 
-    def losses(self, fraction: float) -> dict[str, Tensor]:
-        images = torch.cat([self.pool.batch(1, label=label)[0] for label in (0, 1)])
-        labels = torch.arange(2, device=images.device)
-        fakes = self.generator(images, 1 - labels)
-        by_class = fakes.flip(0)
-        terms = self.consistency(images, fakes, labels)
-        recalled = self.critics.recall(by_class.detach(), self.steps)
-        critics = self.critics.error(images, 1) + self.critics.error(recalled, 0)
-        # The terms are means over both directions, which the paper adds.
-        return {"generator": self.critics.error(by_class, 1) + 2 * sum(terms.values()), "critics": critics / 2, **terms}
+    def learners(self) -> list[Learner]:
+        return [
+            Learner("generator", self.generator, _adam(self.generator, CYCLEGAN_RATE), self._generator_losses),
+            Learner("critics", self.critics.of, _adam(self.critics.of, CYCLEGAN_RATE), self._critic_losses),
+        ]
+
+    def begin_step(self) -> None:
+        self.real_pair = torch.cat([self.pool.batch(1, label=label).images for label in (0, 1)])
+
+    def _generator_losses(self) -> Losses:
+        labels = torch.arange(2, device=self.pool.device)
+        fakes = self.generator(self.real_pair, 1 - labels)
+        self.fake_pair = fakes.flip(0)
+        terms = self.consistency_losses(self.real_pair, fakes, labels)
+        # Each term is a mean over the two directions, which the paper adds.
+        return {"generator": self.critics.error(self.fake_pair, wanted=1) + 2 * sum(terms.values()), **terms}
+
+    def _critic_losses(self) -> Losses:
+        fakes = self.critics.recall(self.fake_pair.detach(), self.steps)
+        return {"critics": (self.critics.error(self.real_pair, wanted=1) + self.critics.error(fakes, wanted=0)) / 2}
 
 
 class StarPhase(_PaperPhase):
-    RATE = 1e-4
-    BATCH = 16
-
     def __init__(self, generator: nn.Module, pool: Pool, options: Mapping[str, float]) -> None:
         super().__init__(generator, pool, options)
-        critic = StarCritic(pool.channels, len(pool.classes), int(options["width"]), pool.size)
-        self.scaffold = channels_last(critic)
+        self.critic = channels_last(StarCritic(pool.channels, len(pool.classes), int(options["width"]), pool.size))
+        self.training_modules = self.critic
 
-    def losses(self, fraction: float) -> dict[str, Tensor]:
-        images, labels = self.pool.batch(self.BATCH)
-        targets = labels[torch.randperm(len(labels))]
-        generators_turn = self.steps % _CRITIC_STEPS == _CRITIC_STEPS - 1
-        with torch.set_grad_enabled(generators_turn):
-            fakes = self.generator(images, targets)
-        (real, told), (fake, taken) = self.scaffold(images), self.scaffold(fakes)
-        between = torch.lerp(images, fakes.detach().to(images), torch.rand_like(images[:, :1, :1, :1])).requires_grad_()
-        (slope,) = torch.autograd.grad(self.scaffold(between)[0].sum(), between, create_graph=True)
-        penalty = (slope.flatten(1).norm(dim=1) / 2 - 1).square().mean()
-        losses = {"critics": fake.mean() - real.mean() + F.cross_entropy(told, labels) + _GRADIENT_PENALTY * penalty}
-        if generators_turn:
-            terms = self.consistency(images, fakes, labels)
-            losses |= {"generator": F.cross_entropy(taken, targets) - fake.mean() + sum(terms.values()), **terms}
-        return losses
+    def learners(self) -> list[Learner]:
+        for_generator = _adam(self.generator, STARGAN_RATE)
+        return [
+            Learner("critics", self.critic, _adam(self.critic, STARGAN_RATE), self._critic_losses),
+            Learner(
+                "generator", self.generator, for_generator, self._generator_losses, CRITIC_STEPS_PER_GENERATOR_STEP
+            ),
+        ]
+
+    def begin_step(self) -> None:
+        self.images, self.labels = self.pool.batch(STARGAN_BATCH)
+        self.targets = self.labels[torch.randperm(len(self.labels))]
+
+    def _critic_losses(self) -> Losses:
+        with torch.no_grad():
+            fakes = self.generator(self.images, self.targets)
+        real_scores, real_logits = self.critic(self.images)
+        wasserstein = self.critic(fakes).patch_scores.mean() - real_scores.mean()
+        class_loss = F.cross_entropy(real_logits, self.labels)
+        return {"critics": wasserstein + class_loss + GRADIENT_PENALTY * self._slope_error(fakes)}
+
+    def _slope_error(self, fakes: Tensor) -> Tensor:
+        """Return how far the critic's slope is from 1, at random points between real and fake images."""
+        shares = torch.rand_like(self.images[:, :1, :1, :1])
+        between = torch.lerp(self.images, fakes, shares).requires_grad_()
+        (slope,) = torch.autograd.grad(self.critic(between).patch_scores.sum(), between, create_graph=True)
+        return (slope.flatten(1).norm(dim=1) / PAPERS_RANGE - 1).square().mean()
+
+    def _generator_losses(self) -> Losses:
+        fakes = self.generator(self.images, self.targets)
+        fake_scores, fake_logits = self.critic(fakes)
+        terms = self.consistency_losses(self.images, fakes, self.labels)
+        class_loss = F.cross_entropy(fake_logits, self.targets)
+        return {"generator": class_loss - fake_scores.mean() + sum(terms.values()), **terms}
+
+
+def _adam(network: nn.Module, rate: float) -> Adam:
+    return Adam(network.parameters(), rate, BETAS, fused=True)

@@ -1,23 +1,28 @@
 """How well a translator does on the validation part."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from xplain_i2i.data.pixels import distance, resize
-from xplain_i2i.nets.backbone import Backbone, Features
 from xplain_i2i.nets.views import jitter
 from xplain_i2i.stats import balanced_accuracy, beats_chance
-from xplain_i2i.training.fitted import Quality
+from xplain_i2i.training.budget import now
+from xplain_i2i.training.networks import EditorNetworks
 from xplain_i2i.training.pool import Pool
+from xplain_i2i.training.quality import Quality
+from xplain_i2i.translation.methods import TranslatorNetworks
 
-_MOST_TRANSLATIONS = 720
-_MOST_REDRAWN = 144
-_LEAST_FLIPS = 0.6
-_LEAST_DISTANCE = 0.002
+# These keep the checks to about ten seconds. The paper's generators cost several times what the editor does.
+MAX_EDITS, MAX_REDRAWINGS = 720, 144
+MAX_COMPARED_CLASSES = 8  # With more classes, an image is compared with its own and a few others.
+TRANSLATIONS_PER_BATCH = 24
+# These two were chosen by eye. They catch failure, and do not prove success.
+MIN_FLIP_RATE = 0.6
+MIN_DISTANCE = 0.002
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class TranslatorQuality(Quality):
     SKILL = "to translate"
 
     accuracy: float
-    """Balanced accuracy of the smallest distance."""
+    """The balanced accuracy of the smallest distance."""
     backbone_accuracy: float | None
     flip_rate: float | None
     """The share of translations into another class that the backbone, if there is one, accepts. It is lenient."""
@@ -34,60 +39,100 @@ class TranslatorQuality(Quality):
     other_distance: float
 
     def __str__(self) -> str:
-        backbone = ""
-        if self.flip_rate is not None:
-            backbone = f"The backbone has {self.backbone_accuracy:.1%} and accepts {self.flip_rate:.1%} of the edits.\n"
-        return (
+        lines = [
             f"On {self.images} validation images, the smallest distance names the class with {self.accuracy:.1%} "
-            f"balanced accuracy.\n{backbone}The mean distance is {self.own_distance:.3f} to an image's own class and "
-            f"{self.other_distance:.3f} to the others.\n{self.verdict}"
+            "balanced accuracy."
+        ]
+        if self.flip_rate is not None:
+            lines.append(
+                f"The backbone has {self.backbone_accuracy:.1%} and accepts {self.flip_rate:.1%} of the edits."
+            )
+        lines.append(
+            f"The mean distance is {self.own_distance:.3f} to an image's own class and {self.other_distance:.3f} to "
+            "the others."
         )
+        return "\n".join([*lines, self.verdict])
 
 
-def assessed(pool: Pool, edits: bool) -> Tensor:
-    """The images to assess on. The paper's generators cost ten times what the editor does, so they get fewer."""
-    count = len(pool.classes)
-    return pool.validation[: max(2 * count, (_MOST_TRANSLATIONS if edits else _MOST_REDRAWN) // max(count, 4))]
+class _Trials(NamedTuple):
+    """A row for each image, and a column for each class that it was translated to. The first is its own."""
+
+    targets: Tensor
+    distances: Tensor
+    verdicts: Tensor
+    """The backbone's class for each translation."""
+    guesses: Tensor
+    """The backbone's class for each image."""
 
 
-def assess(
-    backbone: Backbone | None, translations: Callable[[Tensor, Features | None], Tensor], pool: Pool, positions: Tensor
-) -> TranslatorQuality:
-    count = len(pool.classes)
-    measured, judged, guessed = [], [], []
-    for part in positions.split(max(1, 24 // count)):
-        images = pool.originals(part, backbone.probe.size) if backbone and backbone.probe else pool.take(part)[0]
-        read = backbone.read(images, pool.views) if backbone else None
-        translated = translations(images, read)
-        measured.append(distance(translated, images[:, None]))
-        if backbone and read:
-            shown = jitter(resize(translated.flatten(0, 1), backbone.size), pool.views)
-            judged.append(backbone(shown).logits.argmax(1).view(-1, count))
-            guessed.append(read.logits.argmax(1))
-    distances, labels, classes = torch.cat(measured).cpu().numpy(), pool.labels[positions].numpy(), np.arange(count)
+def assess(networks: TranslatorNetworks, pool: Pool) -> TranslatorQuality:
+    positions = _assessed_images(networks, pool)
+    batches = [_try(networks, pool, part) for part in positions.split(_images_per_batch(pool))]
+    targets, distances, verdicts, guesses = (torch.cat(column).cpu().numpy() for column in zip(*batches, strict=True))
+    labels = targets[:, 0]
+    nearest = targets[np.arange(len(targets)), distances.shape[1] - 1 - distances[:, ::-1].argmin(1)]
 
-    accuracy = balanced_accuracy(labels, distances.argmin(1))
-    flips = backbone_accuracy = None
-    if backbone:
-        verdicts, guesses = (torch.cat(column).cpu().numpy() for column in (judged, guessed))
-        flips = float((verdicts == classes)[guesses[:, None] != classes].mean())
+    accuracy = balanced_accuracy(labels, nearest)
+    other_distance = float(distances[:, 1:].mean())
+    flip_rate = backbone_accuracy = None
+    if isinstance(networks, EditorNetworks):
+        flip_rate = float((verdicts == targets)[targets != guesses[:, None]].mean())
         backbone_accuracy = balanced_accuracy(labels, guesses)
-    own = labels[:, None] == classes
-    other_distance = float(distances[~own].mean())
+
     problems = []
-    if not beats_chance(accuracy, labels, count):
+    if not beats_chance(accuracy, labels, targets.shape[1]):
         problems.append(f"its distances do not clearly beat chance ({accuracy:.0%} on {len(labels)} images)")
-    if flips is not None and flips < _LEAST_FLIPS:
-        problems.append(f"only {flips:.0%} of its translations reach their class")
-    if other_distance < _LEAST_DISTANCE:
+    if flip_rate is not None and flip_rate < MIN_FLIP_RATE:
+        problems.append(f"only {flip_rate:.0%} of its translations reach their class")
+    if other_distance < MIN_DISTANCE:
         problems.append("its edits are too faint to see")
     return TranslatorQuality(
-        len(labels),
-        problems,
-        pool.unreadable,
-        accuracy,
-        backbone_accuracy,
-        flips,
-        float(distances[own].mean()),
-        other_distance,
+        images=len(labels),
+        problems=problems,
+        unreadable=pool.unreadable,
+        accuracy=accuracy,
+        backbone_accuracy=backbone_accuracy,
+        flip_rate=flip_rate,
+        own_distance=float(distances[:, 0].mean()),
+        other_distance=other_distance,
     )
+
+
+def assessing_seconds(networks: TranslatorNetworks, pool: Pool) -> float:
+    positions = _assessed_images(networks, pool)
+    sample = positions[: _images_per_batch(pool)]
+    _try(networks, pool, sample[:1])  # The first call sets things up, and so is slower.
+    started = now()
+    _try(networks, pool, sample)
+    return (now() - started) * len(positions) / len(sample)
+
+
+def _compared_classes(pool: Pool) -> int:
+    return min(len(pool.classes), MAX_COMPARED_CLASSES)
+
+
+def _images_per_batch(pool: Pool) -> int:
+    return TRANSLATIONS_PER_BATCH // _compared_classes(pool)
+
+
+def _assessed_images(networks: TranslatorNetworks, pool: Pool) -> Tensor:
+    translations = MAX_EDITS if isinstance(networks, EditorNetworks) else MAX_REDRAWINGS
+    return pool.validation[: translations // max(4, _compared_classes(pool))]
+
+
+def _try(networks: TranslatorNetworks, pool: Pool, positions: Tensor) -> _Trials:
+    images, labels = pool.take(positions)
+    backbone = networks.frozen_backbone if isinstance(networks, EditorNetworks) else None
+    if backbone is not None and backbone.probe is not None:
+        images = pool.originals(positions, backbone.probe.size)
+    columns = _compared_classes(pool)
+    targets = (labels[:, None] + torch.arange(columns, device=pool.device)) % len(pool.classes)
+    rows = torch.arange(len(images), device=pool.device).repeat_interleave(columns)
+
+    features = networks.read(images)
+    translations = networks.translate_fn(images, features)(rows, targets.flatten())
+    distances = distance(translations, images[rows]).view_as(targets)
+    if backbone is None or features is None:
+        return _Trials(targets, distances, verdicts=targets, guesses=labels)
+    shown = jitter(resize(translations, backbone.size), pool.views)
+    return _Trials(targets, distances, backbone(shown).logits.argmax(1).view_as(targets), features.logits.argmax(1))

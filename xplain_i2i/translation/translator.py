@@ -1,63 +1,68 @@
 """`Translator`: redraw an image as each class."""
 
 import warnings
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
-from tqdm.auto import tqdm
+from torch import Tensor
 
-from xplain_i2i import shards, storage
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import ImageLike, decode, name_of
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import batch_size, distance, shrink, with_channels
-from xplain_i2i.data.sources import as_images
+from xplain_i2i.data.sources import ImageSource, as_images
 from xplain_i2i.edits.edit import Edit
 from xplain_i2i.errors import ImageError, XplainWarning, check_count
 from xplain_i2i.nets.backbone import Features
-from xplain_i2i.runtime.devices import batch_factor
-from xplain_i2i.training.fit import fit
-from xplain_i2i.training.fitted import Fitted
-from xplain_i2i.training.loop import Phase
+from xplain_i2i.runtime.devices import batch_factor, full_precision
+from xplain_i2i.runtime.processes import map_images
+from xplain_i2i.storage import PathLike
+from xplain_i2i.training.budget import Budget
+from xplain_i2i.training.fit import FitOptions, fit
+from xplain_i2i.training.fitted import Fitted, FittedModel
+from xplain_i2i.training.model_recipe import ModelRecipe
+from xplain_i2i.training.networks import EditorNetworks
+from xplain_i2i.training.pictures import Samples
 from xplain_i2i.training.pool import Pool
-from xplain_i2i.training.presets import EDITOR_PRESETS, Preset
-from xplain_i2i.training.run import Budget, now
-from xplain_i2i.translation.methods import CycleGan, Gated, Method, StarGan, Ungated
-from xplain_i2i.translation.quality import TranslatorQuality, assess, assessed
+from xplain_i2i.translation import quality
+from xplain_i2i.translation.methods import METHODS, TranslatorNetworks
+from xplain_i2i.translation.presets import PRESETS
+from xplain_i2i.translation.quality import TranslatorQuality
 
-MEASURED_SIDE = 512
-
-_FAST = replace(EDITOR_PRESETS["fast"], erases=True)
-PRESETS = {
-    "fast": replace(_FAST, probe_sizes=range(64, 225, 32)),
-    "tiny": replace(EDITOR_PRESETS["tiny"], erases=True),
-    "ungated": _FAST,
-    "cyclegan": Preset(None, 0, range(32, 257, 16), options={"identity": 5, "cycle": 0, "width": 64}, most_classes=2),
-    "stargan": Preset(None, 0, range(32, 129, 16), options={"identity": 786, "cycle": 10, "width": 64}),
-}
-_METHODS: dict[str, type[Method]] = {"ungated": Ungated, "cyclegan": CycleGan, "stargan": StarGan}
+MEASURED_SIDE = 512  # Larger images are shrunk to this, which bounds the cost of measuring one.
+DEFAULT_MINUTES = 10
+SAMPLE_ROWS, MAX_SAMPLE_CLASSES = 6, 12
 
 
-class Translator(Fitted):
+class Measurements(NamedTuple):
+    distances: pd.DataFrame
+    backbone_probabilities: pd.DataFrame | None
+
+
+class _Row(NamedTuple):
+    distances: np.ndarray
+    probabilities: np.ndarray
+    error: str = ""
+
+
+class Translator(Fitted[TranslatorNetworks, TranslatorQuality]):
     KIND = "translator"
+    METHODS = METHODS
     QUALITY = TranslatorQuality
-    quality: TranslatorQuality
 
     @classmethod
     def fit(
         cls,
-        data: Any,
-        out: storage.PathLike,
+        data: ImageSource,
+        out: PathLike,
         minutes: float | None = None,
         *,
         steps: int | None = None,
         preset: str = "fast",
-        backbone: storage.PathLike | Fitted | None = None,
+        backbone: PathLike | FittedModel | None = None,
         size: int | None = None,
         seed: int = 0,
         device: str | None = None,
@@ -79,110 +84,105 @@ class Translator(Fitted):
             identity, cycle: for the paper's presets, the independent weights of those two losses.
             width: for the paper's presets, the first layer's filters: 64 in the paper.
         """
-        budget = Budget.of(minutes, steps, 10)
-        options = {
-            "identity": identity,
-            "cycle": cycle,
-            "width": None if width is None else check_count("width", width),
-        }
-        return fit(cls, PRESETS, data, out, budget, preset, backbone, size, seed, device, progress, **options)
-
-    @cached_property
-    def method(self) -> Method:
-        return _METHODS.get(self.spec.preset, Gated)(self)
-
-    def _build(self) -> dict[str, nn.Module]:
-        return self.method.build()
-
-    def phases(self, pool: Pool) -> list[Phase]:
-        return [self.method.phase(pool)]
-
-    def samples(self, pool: Pool) -> tuple[Tensor, list[str]]:
-        images, _ = pool.take(pool.validation[:6])
-        return torch.cat([images[:, None], self.translations(images)], 1), ["input", *self.classes]
-
-    def assess(self, pool: Pool) -> TranslatorQuality:
-        return self._assess(pool, assessed(pool, self.spec.backbone is not None))
-
-    def assessing_seconds(self, pool: Pool) -> float:
-        positions = assessed(pool, self.spec.backbone is not None)
-        few = positions[: max(2, 24 // len(self.classes))]
-        self._assess(pool, few[:2])  # The first call sets things up.
-        started = now()
-        self._assess(pool, few)
-        return (now() - started) * len(positions) / len(few)
-
-    def _assess(self, pool: Pool, positions: Tensor) -> TranslatorQuality:
-        return assess(self.backbone if self.spec.backbone else None, self.translations, pool, positions)
+        options = FitOptions.of(Budget.of(minutes, steps, DEFAULT_MINUTES), seed, device, progress)
+        width = None if width is None else check_count("width", width)
+        preset_options = {"identity": identity, "cycle": cycle, "width": width}
+        return fit(ModelRecipe(cls, data, options, PRESETS, preset, backbone, size, preset_options), out)
 
     def translate(self, image: ImageLike) -> dict[str, np.ndarray]:
-        """The image as each class, at its own size."""
+        """Return the image as each class, at its own size."""
         translations = self.translations(decode(image, name_of(image))[None])[0]
         return dict(zip(self.classes, translations.movedim(1, -1).cpu().numpy(), strict=True))
 
-    def distances(self, images: Any) -> pd.DataFrame:
-        """The mean absolute difference from each translation: a row for each image, a column for each class.
+    def distances(self, images: ImageSource) -> pd.DataFrame:
+        """Return the mean absolute difference from each translation: a row for each image, a column for each class.
 
         An image is measured at its own size, up to 512 px. One that cannot be read gets NaN and a warning, and
         `attrs["errors"]` says why.
         """
-        return self.measure(as_images(images))[0]
+        return self.measure(as_images(images)).distances
 
-    def measure(self, data: ImageSet) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-        """The distances, and the probabilities that the backbone gave on the way, if there is one."""
-        table = np.full((len(data), 2, len(self.classes)), np.nan)
-        errors: dict[int, str] = {}
-        for rows, values, failed in shards.gather(lambda: self._measure(data, shards.own(len(data)))):
-            table[rows] = values
-            errors |= failed
-        if errors:
-            message = " ".join(list(errors.values())[:5])
-            if len(errors) == len(data):
-                raise ImageError(message)
-            warnings.warn(f"{len(errors)} of the images have NaN distances. {message}", XplainWarning, 2)
-        frame, said = (pd.DataFrame(table[:, i], pd.Index(data.names, name="image"), self.classes) for i in (0, 1))
-        frame.attrs["errors"] = {data.names[index]: reason for index, reason in errors.items()}
-        return frame, said if self.spec.backbone else None
+    def measure(self, data: ImageSet) -> Measurements:
+        """Return the distances, and the probabilities that the backbone gave on the way, if there is a backbone."""
+        rows = list(map_images(lambda own: self._measure(data[own]), range(len(data)), "distances"))
+        reasons = [row.error for row in rows if row.error]
+        if reasons and len(reasons) == len(rows):
+            raise ImageError(" ".join(reasons[:5]))
+        if reasons:
+            message = f"{len(reasons)} of the images have NaN distances. {' '.join(reasons[:5])}"
+            warnings.warn(message, XplainWarning, stacklevel=2)
 
-    def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
-        """Return one pass of the editor toward each target. `rivals` are the classes to leave."""
-        return self.method.edit(images, targets, rivals)
+        names = pd.Index(data.names, name="image")
+        distances = pd.DataFrame([row.distances for row in rows], names, self.classes, dtype=float)
+        distances.attrs["errors"] = {name: row.error for name, row in zip(names, rows, strict=True) if row.error}
+        if not isinstance(self.networks, EditorNetworks):
+            return Measurements(distances, None)
+        return Measurements(distances, pd.DataFrame([row.probabilities for row in rows], names, self.classes, float))
 
     def backbone_classifier(self) -> Classifier | None:
-        """The backbone as a classifier, to set beside the distances. The paper's presets have none."""
-        if self.spec.backbone is None:
+        """Return the backbone as a classifier, to set beside the distances. The paper's presets have none."""
+        networks = self.networks
+        if not isinstance(networks, EditorNetworks):
             return None
 
         def logits(images: Tensor) -> Tensor:
-            return self.backbone.read(shrink(images, MEASURED_SIDE).to(self.device), self.spec.views).logits
+            return networks.frozen_backbone.read(shrink(images, MEASURED_SIDE).to(self.device), self.spec.views).logits
 
         return Classifier(logits, self.classes, output="logits")
 
     @torch.no_grad()
-    def translations(self, images: Tensor, read: Features | None = None) -> Tensor:
-        """Images × classes × channels × height × width, on the translator's device."""
-        images = with_channels(images.to(self.device), max(images.shape[1], self.spec.channels))
-        draw = self.method.drawer(images, read)
-        count = len(self.classes)
-        # Stored channels last, so that `translate` need not copy a large result.
-        results = images.new_empty(len(images) * count, *images.shape[2:], images.shape[1]).movedim(-1, 1)
-        for pairs in torch.arange(len(results), device=self.device).split(batch_size(images[0])):
-            results[pairs] = draw(pairs // count, pairs % count)
-        return results.unflatten(0, (len(images), count))
+    def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
+        """Return one pass of the editor toward each target. `rivals` are the classes to leave."""
+        return self.networks.edit(images, targets, rivals)
 
     @torch.no_grad()
-    def _measure(self, data: ImageSet, rows: list[int]) -> tuple[list[int], np.ndarray, dict[int, str]]:
-        values = np.full((len(rows), 2, len(self.classes)), np.nan)
+    @full_precision()
+    def translations(self, images: Tensor, features: Features | None = None) -> Tensor:
+        """Return images × classes × channels × height × width, on the translator's device."""
+        images = with_channels(images.to(self.device), max(images.shape[1], self.spec.channels))
+        translate = self.networks.translate_fn(images, features)
+        image_count, channels, height, width = images.shape
+        class_count = len(self.classes)
+        # They are stored with channels last, so that `translate` need not copy a large result.
+        results = images.new_empty(image_count * class_count, height, width, channels).movedim(-1, 1)
+        for pairs in torch.arange(len(results), device=self.device).split(batch_size(images[0])):
+            results[pairs] = translate(pairs // class_count, pairs % class_count)
+        return results.unflatten(0, (image_count, class_count))
+
+    def samples(self, pool: Pool) -> Samples:
+        images = pool.take(pool.validation[:SAMPLE_ROWS]).images
+        translate = self.networks.translate_fn(images, None)
+        rows = torch.arange(len(images), device=self.device)
+        shown = self.classes[:MAX_SAMPLE_CLASSES]
+        columns = [translate(rows, torch.full_like(rows, target)) for target in range(len(shown))]
+        return Samples(torch.stack([images, *columns], dim=1), ["input", *shown])
+
+    def assess(self, pool: Pool) -> TranslatorQuality:
+        return quality.assess(self.networks, pool)
+
+    def assessing_seconds(self, pool: Pool) -> float:
+        return quality.assessing_seconds(self.networks, pool)
+
+    def _measure(self, data: ImageSet) -> Iterator[_Row]:
+        """Yield a row for each image in turn, an unreadable one included."""
+        unknown = np.full(len(self.classes), np.nan)
         errors: dict[int, str] = {}
-        batches = data[rows].batches(lambda image: shrink(image, MEASURED_SIDE), self._batch_size, errors)
-        with tqdm(desc="distances", total=len(rows), leave=False, disable=None, delay=2) as bar:
-            for indices, batch in batches:
-                stacked = torch.stack(batch).to(self.device)
-                read = self.backbone.read(stacked, self.spec.views) if self.spec.backbone else None
-                values[indices, 1] = np.nan if read is None else read.logits.softmax(1).cpu().numpy()
-                values[indices, 0] = distance(self.translations(stacked, read), stacked[:, None]).cpu().numpy()
-                bar.update(len(batch))
-        return rows, values, {rows[index]: reason for index, reason in errors.items()}
+        done = 0
+        for indices, images in data.batches(lambda image: shrink(image, MEASURED_SIDE), self._batch_size, errors):
+            for index, row in zip(indices, self._measure_batch(torch.stack(images)), strict=True):
+                yield from (_Row(unknown, unknown, errors[skipped]) for skipped in range(done, index))
+                yield row
+                done = index + 1
+        yield from (_Row(unknown, unknown, errors[skipped]) for skipped in range(done, len(data)))
+
+    @torch.no_grad()
+    @full_precision()
+    def _measure_batch(self, images: Tensor) -> list[_Row]:
+        images = images.to(self.device)
+        features = self.networks.read(images)
+        distances = distance(self.translations(images, features), images[:, None])
+        probabilities = torch.full_like(distances, torch.nan) if features is None else features.logits.softmax(1)
+        return [_Row(*row) for row in zip(distances.cpu().numpy(), probabilities.cpu().numpy(), strict=True)]
 
     def _batch_size(self, image: Tensor) -> int:
         return max(1, batch_factor(self.device) * batch_size(image) // len(self.classes))

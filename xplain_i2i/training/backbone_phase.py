@@ -1,0 +1,44 @@
+"""Fine-tune the backbone on the labels."""
+
+import torch.nn.functional as F
+from torch.optim import AdamW
+
+from xplain_i2i.nets.backbone import TINY, Backbone
+from xplain_i2i.training.phase import Learner, Losses, Phase, rise_and_fall
+from xplain_i2i.training.pool import Pool
+
+# These were chosen by trial, on validation images.
+BATCH = 32
+PRETRAINED_RATE, FROM_SCRATCH_RATE = 2e-3, 5e-3
+MAX_PASSES = 20  # More passes only memorise the images.
+MIN_STEP_LIMIT = 300  # A small set needs this many steps, however many passes that makes.
+LABEL_SMOOTHING = 0.1
+
+
+class BackbonePhase(Phase):
+    name = "backbone"
+    allows_mixed_precision = True
+
+    def __init__(self, backbone: Backbone, pool: Pool, share: float) -> None:
+        self.backbone, self.pool, self.share = backbone, pool, share
+
+    def learners(self) -> list[Learner]:
+        rate = FROM_SCRATCH_RATE if self.backbone.spec.architecture == TINY else PRETRAINED_RATE
+        optimizer = AdamW(self.backbone.net.parameters(), rate, weight_decay=0.02, fused=True)
+        return [Learner("loss", self.backbone.net, optimizer, self._losses)]
+
+    def max_steps(self, extensions: int) -> float:
+        images = len(self.pool.training) + self.pool.unread
+        return max(MIN_STEP_LIMIT, MAX_PASSES * images / BATCH)
+
+    def rate(self, fraction: float) -> float:
+        return rise_and_fall(fraction, start=0.02)
+
+    def enter(self) -> None:
+        self.backbone.net.train()
+
+    def _losses(self) -> Losses:
+        images, labels = self.pool.batch(BATCH)
+        logits = self.backbone(images).logits
+        loss = F.cross_entropy(logits, labels, label_smoothing=LABEL_SMOOTHING)
+        return {"loss": loss, "accuracy": (logits.argmax(1) == labels).float().mean()}

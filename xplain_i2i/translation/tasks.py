@@ -1,0 +1,61 @@
+"""What the editor must learn in order to translate."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from xplain_i2i.nets.backbone import Backbone
+from xplain_i2i.nets.editor import Editor, Steering
+from xplain_i2i.training.editor_phase import Aim, Attempt, Sources, Task, bounded_logits, other_classes
+
+# These were chosen by trial, on validation images.
+CLASS_WEIGHT = 0.2
+LABEL_SMOOTHING = 0.05
+IDENTITY_WEIGHT = 20
+
+
+def gated_steering(logits: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Steering:
+    """Steer from the classes that the backbone sees toward the targets.
+
+    Where the backbone already sees the target, that belief is moved to the rival, so that there is something to leave.
+    """
+    goal = F.one_hot(targets, logits.shape[1]).float()
+    seen = logits.softmax(1)
+    if rivals is not None:
+        belief_in_target = (seen * goal).sum(1, keepdim=True)
+        seen = seen * (1 - goal) + belief_in_target * F.one_hot(rivals, logits.shape[1])
+    return Steering(goal, goal - seen)
+
+
+def ungated_steering(class_count: int, targets: Tensor) -> Steering:
+    goal = F.one_hot(targets, class_count).float()
+    return Steering(goal, goal)
+
+
+class TranslationTask(Task):
+    change_weight = 1.5
+
+    def aim(self, sources: Sources) -> Aim:
+        targets = other_classes(sources.labels, sources.features.logits.shape[1])
+        return Aim(self._steering(sources, targets), sources.images.new_ones(len(targets)), targets)
+
+    def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
+        logits = bounded_logits(attempt.features.logits)
+        return CLASS_WEIGHT * F.cross_entropy(logits, aim.classes, label_smoothing=LABEL_SMOOTHING)
+
+    def _steering(self, sources: Sources, targets: Tensor) -> Steering:
+        return gated_steering(sources.features.logits, targets)
+
+
+class UngatedTask(TranslationTask):
+    """Without a gate, the editor must itself learn to leave an image of the target's class alone."""
+
+    def enter(self, frozen_backbone: Backbone, editor: Editor) -> None:
+        self.editor = editor
+
+    def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
+        to_own_class = self.editor(sources.images, sources.features, self._steering(sources, sources.labels))
+        identity_loss = F.l1_loss(to_own_class.apply(sources.images, aim.strength), sources.images)
+        return super().goal_loss(sources, aim, attempt) + IDENTITY_WEIGHT * identity_loss
+
+    def _steering(self, sources: Sources, targets: Tensor) -> Steering:
+        return ungated_steering(sources.features.logits.shape[1], targets)
