@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from xplain_i2i.baselines.methods import METHODS as METHODS
 from xplain_i2i.baselines.subject import Subject
-from xplain_i2i.classifier.wrapper import Classifier
-from xplain_i2i.errors import check_choice, check_count
+from xplain_i2i.classifier.wrapper import GRADIENT_HINT, Classifier
+from xplain_i2i.errors import ImageError, XplainError, check_choice, check_count
 from xplain_i2i.explainer import Case, Explainer
 from xplain_i2i.results import Explanation
 from xplain_i2i.runtime.devices import full_precision, seeded
@@ -19,8 +21,9 @@ from xplain_i2i.storage import Json
 class CaptumExplainer(Explainer[Explanation]):
     """A saliency map from Captum, or a control that ignores the model: "noise" or "centre".
 
-    Every method explains the target's log-odds, and starts from a blurred copy of the image where it needs a baseline.
-    All but Grad-CAM are smoothed. `max_queries` sets the number of steps, samples or windows.
+    Every method explains the target's log-odds, and starts from a blurred copy of the image where it needs a baseline,
+    or from grey if the model reads what a blur keeps. All but Grad-CAM are smoothed.
+    `max_queries` sets the number of steps, samples or windows.
     """
 
     def __init__(self, classifier: Classifier, method: str = "grad-cam", max_queries: int | None = None) -> None:
@@ -34,14 +37,30 @@ class CaptumExplainer(Explainer[Explanation]):
         return super().settings() | {"method": self.method}
 
     def _explain(self, case: Case) -> Explanation:
+        saliency = self._attribute(case)
+        if not saliency.isfinite().all():
+            raise ImageError(
+                f"The model's gradients are NaN or infinite for {case.name}. Run it in float32, or use 'occlusion'."
+            )
+        notes = []
+        if saliency.min() == saliency.max():
+            notes.append(f"The map is blank: {self.method} found nothing that supports {case.classes[case.target]}.")
+        return Explanation(**case.fields(saliency, notes))
+
+    def _attribute(self, case: Case) -> Tensor:
+        method = METHODS[self.method]
         seed = int(case.rng.integers(2**31))
         with _seeded_for_captum(seed), full_precision(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="captum")
-            saliency = METHODS[self.method].attribute(Subject(case, self.classifier)).detach()
-        notes = []
-        if not saliency.any():
-            notes.append(f"The map is blank: {self.method} found nothing that supports {case.classes[case.target]}.")
-        return Explanation(**case.fields(saliency, notes))
+            try:
+                return method.attribute(Subject(case, self.classifier)).detach()
+            except RuntimeError as error:
+                if not method.needs_gradients or isinstance(error, torch.OutOfMemoryError):
+                    raise
+                raise XplainError(
+                    "The model's gradients do not reach the image. A part of it may be quantised or detached, or run "
+                    f"under no_grad ({error!s:.120}). {GRADIENT_HINT}"
+                ) from error
 
 
 @contextmanager

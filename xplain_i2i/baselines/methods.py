@@ -35,6 +35,7 @@ class Method(NamedTuple):
     default_queries: int
     min_queries: int
     """Both counts include the query of the image itself."""
+    needs_gradients: bool = False
 
 
 def _grad_cam(subject: Subject) -> Tensor:
@@ -50,7 +51,7 @@ def _gradients(subject: Subject) -> Tensor:
 
 
 def _integrated_gradients(subject: Subject) -> Tensor:
-    baseline = subject.baseline()
+    baseline = subject.baselines()
     attributions = IntegratedGradients(subject.score_with_gradient).attribute(
         subject.inputs, baseline, n_steps=subject.queries_left, internal_batch_size=subject.batch_size
     )
@@ -58,7 +59,7 @@ def _integrated_gradients(subject: Subject) -> Tensor:
 
 
 def _gradient_shap(subject: Subject) -> Tensor:
-    baselines = torch.stack([blur(subject.image, width) for width in SHAP_BLURS])
+    baselines = subject.baselines(SHAP_BLURS)
     method = GradientShap(subject.score_with_gradient)
     total = torch.zeros_like(subject.inputs)
     while subject.queries_left:  # Captum would run every sample at once.
@@ -69,8 +70,8 @@ def _gradient_shap(subject: Subject) -> Tensor:
 
 
 def _occlusion(subject: Subject) -> Tensor:
-    baseline = subject.baseline()
-    places_per_side = math.isqrt(subject.queries_left - 1)  # Captum also scores the whole image.
+    baseline = subject.baselines()
+    places_per_side = math.isqrt(subject.queries_left)
     channels = len(subject.image)
     window, strides = [channels], [channels]
     for side in size_of(subject.image):
@@ -80,13 +81,13 @@ def _occlusion(subject: Subject) -> Tensor:
     attributions = Occlusion(subject.score).attribute(
         subject.inputs, tuple(window), tuple(strides), baseline, perturbations_per_eval=subject.batch_size
     )
-    return _smooth(attributions)
+    return _smooth_unless_unmoved(attributions, subject)
 
 
 def _lime(subject: Subject) -> Tensor:
     count = max(MIN_SUPERPIXELS, subject.queries_left // LIME_SAMPLES_PER_SUPERPIXEL)
     superpixels = slic(to_array(subject.image), count, SUPERPIXEL_COMPACTNESS, sigma=1, start_label=0)
-    baseline = subject.baseline()
+    baseline = subject.baselines()
     # Captum's own choice, a lasso, can return only zeros. Here every sample weighs the same in a ridge fit.
     method = Lime(subject.score, SkLearnRidge(alpha=1.0), similarity_func=lambda *_, **__: 1.0)
     attributions = method.attribute(
@@ -96,7 +97,7 @@ def _lime(subject: Subject) -> Tensor:
         n_samples=subject.queries_left,
         perturbations_per_eval=subject.batch_size,
     )
-    return _smooth(attributions)
+    return _smooth_unless_unmoved(attributions, subject)
 
 
 def _noise(subject: Subject) -> Tensor:
@@ -117,13 +118,18 @@ def _smooth(attributions: Tensor) -> Tensor:
     return blur(attributions[0].detach().sum(0), MAP_SMOOTHING)
 
 
+def _smooth_unless_unmoved(attributions: Tensor, subject: Subject) -> Tensor:
+    """If no query moved the model, the attributions are rounding errors, which a picture would scale up."""
+    return _smooth(attributions if subject.has_moved else torch.zeros_like(attributions))
+
+
 METHODS = {
-    "grad-cam": Method(_grad_cam, default_queries=3, min_queries=3),
-    "integrated-gradients": Method(_integrated_gradients, default_queries=33, min_queries=3),
-    "gradient-shap": Method(_gradient_shap, default_queries=33, min_queries=2),
+    "grad-cam": Method(_grad_cam, default_queries=3, min_queries=3, needs_gradients=True),
+    "integrated-gradients": Method(_integrated_gradients, default_queries=33, min_queries=3, needs_gradients=True),
+    "gradient-shap": Method(_gradient_shap, default_queries=33, min_queries=2, needs_gradients=True),
     "occlusion": Method(_occlusion, default_queries=102, min_queries=6),
     "lime": Method(_lime, default_queries=161, min_queries=9),
-    "gradients": Method(_gradients, default_queries=2, min_queries=2),
+    "gradients": Method(_gradients, default_queries=2, min_queries=2, needs_gradients=True),
     "noise": Method(_noise, default_queries=1, min_queries=1),
     "centre": Method(_centre, default_queries=1, min_queries=1),
 }

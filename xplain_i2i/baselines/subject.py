@@ -8,7 +8,13 @@ from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.pixels import blur
 from xplain_i2i.edits.fills import FILL_BLUR
 from xplain_i2i.explainer import Case
-from xplain_i2i.stats import log_odds
+
+# All of these were chosen by eye. Effects are in log-odds.
+MIN_QUERIES_TO_TEST_BASELINES = 16
+MIN_BLUR_EFFECT = 0.1
+MIN_GREY_ADVANTAGE = 10  # How many times the blur's effect the grey image must have, to be used in its place.
+MAX_ROUNDING_EFFECT = 1e-5
+GREY = 0.5
 
 
 class Subject:
@@ -20,21 +26,42 @@ class Subject:
         self.image = case.image.clone()  # The caller may have made it in inference mode.
         self.inputs = self.image[None]
         self.batch_size = classifier.batch_size(self.image)
+        self._own_score = classifier.log_odds(case.probabilities[None], case.target)
+        self._largest_effect = 0.0
 
     @property
     def queries_left(self) -> int:
         return self.case.query.left
 
-    def baseline(self) -> Tensor:
-        """Return a batch of the one image that stands in for whatever a method hides."""
-        return blur(self.inputs, FILL_BLUR)
+    @property
+    def has_moved(self) -> bool:
+        """Whether any image given to `score` has changed it by more than rounding could."""
+        return self._largest_effect > MAX_ROUNDING_EFFECT
+
+    def baselines(self, blurs: tuple[float, ...] = (FILL_BLUR,)) -> Tensor:
+        """Return a batch of images that stand in for whatever a method hides.
+
+        They are blurred copies, unless the model reads what a blur keeps, such as a broad colour. A map of what the
+        blur changed would then be noise, so the batch is one grey image.
+        """
+        grey = torch.full_like(self.inputs, GREY)
+        if self.queries_left >= MIN_QUERIES_TO_TEST_BASELINES:
+            blur_effect = self._effect(self._query(blur(self.inputs, FILL_BLUR)))
+            if blur_effect < MIN_BLUR_EFFECT and self._effect(self._query(grey)) > MIN_GREY_ADVANTAGE * blur_effect:
+                return grey
+        return torch.cat([blur(self.inputs, width) for width in blurs])
 
     def score(self, images: Tensor) -> Tensor:
-        probabilities = self.case.query(images.clamp(0, 1))
-        return torch.from_numpy(log_odds(probabilities, self.case.target)).float()
+        scores = self._own_score if images.equal(self.inputs) else self._query(images)
+        self._largest_effect = max(self._largest_effect, self._effect(scores))
+        return torch.from_numpy(scores).float()
 
     def score_with_gradient(self, images: Tensor) -> Tensor:
         self.case.query.charge(len(images))
-        logits = self.classifier.differentiable(images)
-        is_other = np.arange(logits.shape[1]) != self.case.target
-        return logits[:, self.case.target] - logits[:, is_other].logsumexp(1)
+        return self.classifier.log_odds_with_gradient(images, self.case.target)
+
+    def _query(self, images: Tensor) -> np.ndarray:
+        return self.classifier.log_odds(self.case.query(images.clamp(0, 1)), self.case.target)
+
+    def _effect(self, scores: np.ndarray) -> float:
+        return float(np.abs(scores - self._own_score).max())

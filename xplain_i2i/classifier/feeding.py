@@ -1,6 +1,8 @@
 """Hand prepared images to a model in the form that it takes."""
 
 import math
+import time
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,11 +12,13 @@ from torch import Tensor
 
 from xplain_i2i.classifier import models, outputs
 from xplain_i2i.classifier.models import Model
-from xplain_i2i.errors import XplainError
+from xplain_i2i.errors import ImageError, XplainError
 from xplain_i2i.runtime.devices import batch_factor, full_precision
 
 MAX_BATCH_PIXELS = 6 * 224 * 224  # Chosen by eye from timings on a CPU, where larger batches ran slower.
 MAX_BATCH_IMAGES = 256  # Chosen by eye.
+MAX_ATTEMPTS = 3  # At one call. Chosen by eye, like the pause.
+SECONDS_BEFORE_RECONNECTING = 0.25
 
 PerChannel = float | Sequence[float]
 """One number for all channels, or one for each."""
@@ -65,6 +69,12 @@ class Feed:
     normalisation: Normalisation
     channels: int
     max_batch_size: int | None = None
+    pads_batches: bool = False
+    """Whether every batch must have exactly `max_batch_size` images."""
+    reverses_channels: bool = False
+    """Whether the model takes blue first. The normalisation is then in that order too."""
+    moves_channels_last: bool = False
+    """Whether the model takes batch × height × width × channels."""
     memory_format: torch.memory_format = torch.contiguous_format
 
     def batch_size(self, model: Model, image: Tensor) -> int:
@@ -75,10 +85,22 @@ class Feed:
         return int(np.clip(pixels // image[0].numel(), 1, MAX_BATCH_IMAGES))
 
     def call(self, model: Model, batch: Tensor) -> object:
-        """Call the model once, in full precision, and return whatever it returns."""
-        inputs = self.normalisation(batch.to(models.device_of(model)))
+        """Call the model once, in full precision, and return its scores. Rows for any padding come last."""
+        inputs = batch.to(models.device_of(model))
+        padding = self.padded_length(batch) - len(batch)
+        if padding:
+            inputs = torch.cat([inputs, inputs[-1:].expand(padding, -1, -1, -1)])
+        if self.reverses_channels:
+            inputs = inputs.flip(1)
+        inputs = self.normalisation(inputs)
+        if self.moves_channels_last:
+            inputs = inputs.movedim(1, -1)
         with full_precision():
-            return models.call(model, inputs.contiguous(memory_format=self.memory_format))
+            result = models.call(model, inputs.contiguous(memory_format=self.memory_format))
+        return outputs.scores_in(result, len(inputs))
+
+    def padded_length(self, batch: Tensor) -> int:
+        return self.max_batch_size if self.pads_batches and self.max_batch_size else len(batch)
 
     def scores(self, model: Model, images: Tensor) -> np.ndarray:
         """Return the model's own values for any number of images, with a row for each."""
@@ -87,16 +109,23 @@ class Feed:
         return np.concatenate([self._batch_scores(model, batch) for batch in even_batches])
 
     def _batch_scores(self, model: Model, batch: Tensor) -> np.ndarray:
-        try:
-            with torch.no_grad():
-                result = self.call(model, batch)
-        except XplainError:
-            raise
-        except Exception as error:
-            raise XplainError(
-                f"The model failed on a batch of shape {tuple(batch.shape)}: {error!r:.300}. Check size= and channels=."
-            ) from error
-        return outputs.unwrap(result, len(batch))
+        for _ in range(MAX_ATTEMPTS):
+            try:
+                with torch.no_grad():
+                    scores = self.call(model, batch)
+            except XplainError:
+                raise
+            except Exception as error:
+                failure = error
+                traceback.clear_frames(error.__traceback__)  # They hold the failed call's memory, which may be scarce.
+                if isinstance(error, OSError):  # A dropped connection or a timeout.
+                    time.sleep(SECONDS_BEFORE_RECONNECTING)
+            else:
+                return outputs.as_array(scores, self.padded_length(batch))[: len(batch)]
+        hint = "Check its connection." if isinstance(failure, OSError) else "Check size=, channels= and batch_size=."
+        raise ImageError(
+            f"The model failed {MAX_ATTEMPTS} times on a batch of shape {tuple(batch.shape)}: {failure!r:.300}. {hint}"
+        ) from failure
 
 
 def _per_channel(values: PerChannel | None) -> Tensor:

@@ -1,6 +1,7 @@
 """How a model's preprocessing resizes and crops an image."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from numbers import Real
 
 import torch.nn.functional as F
@@ -20,7 +21,7 @@ Size = tuple[int, int]
 class Framing:
     """Resizes an image and cuts out its middle. `Classifier` describes the fields.
 
-    Saved jobs know a classifier partly by this class's `repr`, so its name and fields must stay as they are.
+    Saved jobs know a classifier partly by this class's `repr`, so that must stay as it is.
     """
 
     size: Size | None
@@ -28,6 +29,8 @@ class Framing:
     """Above 1, the resized image is padded with black, as timm does for a few models."""
     squash: bool
     interpolation: str
+    processor: Callable[[Tensor], Tensor] | None = field(default=None, repr=False)
+    """The model's own way to frame an image, where the other fields cannot describe it."""
 
     @classmethod
     def of(cls, size: int | Size | None, crop: float | None, squash: bool, interpolation: str) -> "Framing":
@@ -48,10 +51,14 @@ class Framing:
         return cls((height, width), crop, squash, interpolation)
 
     def __call__(self, image: Tensor) -> Tensor:
-        """An image that already has the model's size passes unchanged, so no explanation is cropped twice."""
-        if self.size is None or size_of(image) == self.size:
+        if self.size is None:
             return image
-        resized = resize(image, self._size_before_crop(size_of(image), self.size), self.interpolation)
+        size_before_crop = self._size_before_crop(size_of(image), self.size)
+        if self.processor is not None:
+            return self.processor(image)
+        if size_of(image) == size_before_crop == self.size:
+            return image
+        resized = resize(image, size_before_crop, self.interpolation)
         return _centre(resized, self.size).clamp(0, 1)
 
     def _size_before_crop(self, original: Size, final: Size) -> Size:

@@ -1,22 +1,20 @@
 """Open a Hugging Face model, and read the settings of its image processor."""
 
-from dataclasses import replace
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+from PIL import Image
+from torch import Tensor
 
-from xplain_i2i.classifier.description import (
-    NETWORK_HINT,
-    Description,
-    describe_timm,
-    distinct,
-    in_order,
-    output_of,
-)
+from xplain_i2i.classifier.description import NETWORK_HINT, Description, distinct, in_order, output_of
+from xplain_i2i.classifier.feeding import PerChannel
 from xplain_i2i.classifier.framing import Framing
+from xplain_i2i.classifier.processors import following_processor
+from xplain_i2i.classifier.timm_models import timm_framing
 from xplain_i2i.errors import XplainError
-from xplain_i2i.nets.pretrained import fetching
+from xplain_i2i.nets.pretrained import fetching, input_channels
 from xplain_i2i.storage import Json
 
 PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
@@ -31,7 +29,7 @@ def is_hugging_face(model: object) -> bool:
     return hasattr(getattr(model, "config", None), "id2label")
 
 
-def open_hugging_face(name: str) -> Description:
+def open_hugging_face(name: str, processor: ImageProcessor | None) -> Description:
     with fetching(name, NETWORK_HINT):
         model, loading_info = _transformers().AutoModelForImageClassification.from_pretrained(
             name, trust_remote_code=False, output_loading_info=True
@@ -39,7 +37,7 @@ def open_hugging_face(name: str) -> Description:
     missing = [key for key in loading_info["missing_keys"] if not key.endswith("num_batches_tracked")]
     if missing:
         raise XplainError(f"{name!r} has no trained classification head. Choose an image classification model.")
-    return describe_hugging_face(model, _open_processor(name))
+    return describe_hugging_face(model, processor)
 
 
 def describe_hugging_face(model: PreTrainedModel, processor: ImageProcessor | None) -> Description:
@@ -47,18 +45,25 @@ def describe_hugging_face(model: PreTrainedModel, processor: ImageProcessor | No
         if not model.name_or_path:
             raise XplainError("This Hugging Face model does not say where it came from. Pass its processor=.")
         processor = _open_processor(model.name_or_path)
-    classes = distinct(in_order(model.config.id2label))
-    output = output_of(model.config.problem_type)
+    if not callable(processor) or not hasattr(processor, "to_dict"):
+        raise XplainError(f"processor= must be a Hugging Face image processor, not a {type(processor).__name__}.")
+
+    # This is a first reading of the usual settings. The processor itself corrects it.
     settings = processor.to_dict()
     if "data_config" in settings:  # A timm model inside transformers.
-        return replace(describe_timm(model.timm_model), model=model, classes=classes, output=output)
-    if settings.get("rescale_offset") or settings.get("include_top") or settings.get("do_flip_channel_order"):
-        raise XplainError(f"{type(processor).__name__} has steps that Classifier lacks. Wrap it in a function.")
+        config = settings["data_config"]
+        framing, mean, std = timm_framing(config), config["mean"], config["std"]
+    else:
+        framing = _framing(settings)
+        mean, std = _mean_and_std(settings)
+    classes = distinct(in_order(model.config.id2label))
+    stated = Description(model, classes, framing, mean, std, output_of(model.config.problem_type))
+    mode = "L" if np.size(mean) == 1 and input_channels(model) == 1 else "RGB"
+    return following_processor(stated, partial(_pixel_values, processor, mode))
 
-    mean, std = (settings["image_mean"], settings["image_std"]) if settings.get("do_normalize", True) else (0, 1)
-    white = 255 * settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 255
-    mean, std = np.divide(mean, white).tolist(), np.divide(std, white).tolist()
-    return Description(model, classes, _framing(settings), mean, std, output)
+
+def _pixel_values(processor: ImageProcessor, mode: str, picture: Image.Image) -> Tensor:
+    return processor(images=picture.convert(mode), return_tensors="pt")["pixel_values"][0]
 
 
 def _transformers() -> ModuleType:
@@ -74,15 +79,23 @@ def _open_processor(name: str) -> ImageProcessor:
         return _transformers().AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
 
 
+def _mean_and_std(settings: Json) -> tuple[PerChannel, PerChannel]:
+    """Return them on the [0, 1] scale, whatever value the processor gives to white."""
+    white = 255 * settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 255
+    mean, std = 0, 1
+    if settings.get("do_normalize", True):
+        mean, std = settings.get("image_mean") or 0, settings.get("image_std") or 1
+    return np.divide(mean, white).tolist(), np.divide(std, white).tolist()
+
+
 def _framing(settings: Json) -> Framing:
-    interpolation = PILLOW_FILTERS.get(int(settings.get("resample", 2)), "bicubic")
-    size = settings["size"]
+    """Leave out the size, which is measured on the processor's output."""
+    interpolation = PILLOW_FILTERS.get(settings.get("resample", 2), "bicubic")
+    size = settings.get("size") or {}
     shortest_edge = size.get("shortest_edge")
-    if settings.get("do_center_crop"):
-        height, width = settings["crop_size"]["height"], settings["crop_size"]["width"]
-        crop = height / (shortest_edge or size["height"])
-        return Framing((height, width), crop, not shortest_edge, interpolation)
-    if shortest_edge:
-        crop = settings.get("crop_pct") if shortest_edge < MIN_UNCROPPED_SIDE else None
-        return Framing((shortest_edge, shortest_edge), crop, False, interpolation)
-    return Framing((size["height"], size["width"]), None, False, interpolation)
+    side_before_crop = shortest_edge or size.get("height")
+    if settings.get("do_center_crop") and side_before_crop:
+        return Framing(None, settings["crop_size"]["height"] / side_before_crop, not shortest_edge, interpolation)
+    if shortest_edge and shortest_edge < MIN_UNCROPPED_SIDE:
+        return Framing(None, settings.get("crop_pct"), False, interpolation)
+    return Framing(None, None, False, interpolation)

@@ -1,35 +1,32 @@
 """Find the model that a folder, a name or an object stands for."""
 
-import json
 import os
 from dataclasses import replace
 from enum import Enum
-from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from xplain_i2i.classifier.description import (
-    NETWORK_HINT,
-    Description,
-    describe_timm,
-    describe_torchvision,
-    output_of,
-)
+from xplain_i2i.classifier.description import NETWORK_HINT, Description, distinct
 from xplain_i2i.classifier.description import ONE_VS_REST as ONE_VS_REST
+from xplain_i2i.classifier.framing import Framing
 from xplain_i2i.classifier.hugging_face import (
     ImageProcessor,
     describe_hugging_face,
     is_hugging_face,
     open_hugging_face,
 )
-from xplain_i2i.classifier.outputs import unwrap
+from xplain_i2i.classifier.outputs import as_array, scores_in
+from xplain_i2i.classifier.processors import following_processor
+from xplain_i2i.classifier.timm_models import describe_timm, open_timm_model, read_config
 from xplain_i2i.errors import XplainError
 from xplain_i2i.nets.layers import folded
-from xplain_i2i.nets.pretrained import fetching, input_channels, open_timm
+from xplain_i2i.nets.pretrained import fetching, input_channels
+from xplain_i2i.nets.timm_model import TimmModel
 from xplain_i2i.runtime.devices import choose_device
-from xplain_i2i.storage import Json, PathLike, as_path
+from xplain_i2i.storage import PathLike, as_path
 
 ModelSource = PathLike | Enum | nn.Module
 """A folder or a name, a torchvision weights object, or a model in memory."""
@@ -39,42 +36,57 @@ def describe(source: ModelSource, weights: Enum | None, processor: ImageProcesso
     """Return the model with all that it states. One that is opened here is made faster, and goes to a GPU if any."""
     if isinstance(source, nn.Module):
         return _with_true_channels(_describe_module(source, weights, processor))
-    return _sped_up(_with_true_channels(_open(source)))
+    if weights is not None:
+        raise XplainError(
+            "weights= is only for a torchvision model in memory, and would go unused here. To use a checkpoint, build "
+            "the model, call load_state_dict on it, and pass that model."
+        )
+    return _sped_up(_with_true_channels(_open(source, processor)))
 
 
 def _describe_module(model: nn.Module, weights: Enum | None, processor: ImageProcessor | None) -> Description:
-    if weights is not None:
-        return describe_torchvision(model, weights)
-    if hasattr(model, "pretrained_cfg"):
-        return describe_timm(model)
-    if is_hugging_face(model):
+    if is_hugging_face(model) and weights is None:
         return describe_hugging_face(model, processor)
+    _refuse_processor(processor)
+    if weights is not None:
+        return _describe_torchvision(model, weights)
+    if hasattr(model, "pretrained_cfg"):
+        return describe_timm(cast(TimmModel, model))
     raise XplainError(
         "This module does not state its preprocessing. For a torchvision model pass weights=, such as "
         "ResNet50_Weights.IMAGENET1K_V2. For any other, use Classifier(model, classes=, size=, mean=, std=)."
     )
 
 
-def _open(source: PathLike | Enum) -> Description:
+def _open(source: PathLike | Enum, processor: ImageProcessor | None) -> Description:
     if isinstance(source, Enum):
-        return _open_torchvision(type(source).__name__.removesuffix("_Weights"), source.name)
+        source = f"torchvision:{type(source).__name__.removesuffix('_Weights')}.{source.name}"
     if not isinstance(source, str | os.PathLike):
         raise XplainError(f"Classifier.load cannot open a {type(source).__name__}. Use Classifier(model, classes=...).")
-    name, path = os.fspath(source), as_path(source)
-    if name.startswith("torchvision:"):
-        architecture, _, version = name.removeprefix("torchvision:").partition(".")
-        return _open_torchvision(architecture, version or "DEFAULT")
+    name = os.fspath(source).removeprefix("local-dir:")
+    path = as_path(name)
     if path.is_file():
         raise XplainError(
             f"{path} is a file. Pass the model's folder, or build the model yourself and wrap it with Classifier(...)."
         )
+    if path.is_dir() and "model_type" in read_config(path):
+        return open_hugging_face(str(path), processor)
+    if _is_hub_id(source) and not name.startswith("timm/"):
+        return open_hugging_face(name, processor)
+
+    _refuse_processor(processor)
+    if name.startswith("torchvision:"):
+        return _open_torchvision(name)
     if path.is_dir():
-        return _open_folder(path)
-    if name.startswith("timm/"):
-        return describe_timm(open_timm(f"hf-hub:{name}", NETWORK_HINT))
-    if _is_hub_id(source):
-        return open_hugging_face(name)
-    return describe_timm(open_timm(name, NETWORK_HINT))
+        return open_timm_model(path)
+    return open_timm_model(f"hf-hub:{name}" if name.startswith("timm/") else name)
+
+
+def _refuse_processor(processor: ImageProcessor | None) -> None:
+    if processor is not None:
+        raise XplainError(
+            "processor= is only for a Hugging Face model, and would go unused here. Pass size=, crop=, mean= and std=."
+        )
 
 
 def _is_hub_id(source: PathLike) -> bool:
@@ -84,27 +96,26 @@ def _is_hub_id(source: PathLike) -> bool:
     return source.count("/") == 1 and ":" not in source and not as_path(source).parent.exists()
 
 
-def _open_folder(folder: Path) -> Description:
-    config = _read_config(folder)
-    if "model_type" in config:
-        return open_hugging_face(str(folder))
-    description = describe_timm(open_timm(folder, NETWORK_HINT))
-    return replace(description, output=output_of(config.get("problem_type")))
-
-
-def _read_config(folder: Path) -> Json:
-    try:
-        return dict(json.loads((folder / "config.json").read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise XplainError(f"{folder} has no readable config.json. Pass a timm or Hugging Face model folder.") from error
-
-
-def _open_torchvision(architecture: str, version: str) -> Description:
+def _open_torchvision(name: str) -> Description:
     from torchvision.models import get_model, get_model_weights  # Importing it takes seconds.
 
-    with fetching(f"torchvision:{architecture}.{version}", NETWORK_HINT):
-        weights = get_model_weights(architecture)[version]
-        return describe_torchvision(get_model(architecture, weights=weights), weights)
+    architecture, _, version = name.removeprefix("torchvision:").partition(".")
+    with fetching(name, NETWORK_HINT):
+        weights = get_model_weights(architecture)[version or "DEFAULT"]
+        return _describe_torchvision(get_model(architecture, weights=weights), weights)
+
+
+def _describe_torchvision(model: nn.Module, weights: object) -> Description:
+    if not isinstance(weights, Enum) or not hasattr(weights, "transforms"):
+        raise XplainError(
+            "weights= must be a torchvision weights object, such as ResNet50_Weights.IMAGENET1K_V2. To use a "
+            "checkpoint, call load_state_dict on the model first."
+        )
+    transform = weights.transforms()
+    side = transform.crop_size[0]
+    framing = Framing((side, side), side / transform.resize_size[0], False, transform.interpolation.value)
+    classes = distinct(getattr(weights, "meta", {}).get("categories", []))
+    return following_processor(Description(model, classes, framing, transform.mean, transform.std), transform)
 
 
 def _with_true_channels(description: Description) -> Description:
@@ -122,7 +133,7 @@ def _sped_up(description: Description) -> Description:
     noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
 
     def probe(model: nn.Module) -> Tensor:
-        return torch.from_numpy(unwrap(model(noise), 1))
+        return torch.from_numpy(as_array(scores_in(model(noise), 1), 1))
 
     model = folded(description.model.float(), probe)
     return replace(description, model=model.to(choose_device(None)))

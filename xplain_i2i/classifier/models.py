@@ -77,11 +77,20 @@ def declared_output(model: Model) -> str | None:
     return "probabilities" if hasattr(model, "predict_proba") else "labels"
 
 
-def declared_batch_size(model: Model) -> int | None:
-    """Return the one batch size that an exported model accepts, if it says so."""
-    if isinstance(model, OnnxSession) and model.get_inputs()[0].shape[0] == 1:
-        return 1
-    return None
+def declared_shape(model: Model) -> list[int | None]:
+    """Return the shape of input that an exported model takes, with None for each length that is free or not stated."""
+    lengths: Sequence[object] = []
+    if isinstance(model, OnnxSession):
+        lengths = model.get_inputs()[0].shape
+    elif isinstance(model, torch.fx.GraphModule):
+        inputs = [node for node in model.graph.nodes if node.op == "placeholder"]
+        lengths = getattr(inputs[0].meta.get("val"), "shape", [])
+    return [length if isinstance(length, int) and length > 0 else None for length in lengths] or [None]
+
+
+def estimator_labels(model: Model) -> list[object]:
+    """Return the `classes_` of the estimator that the model is, or is a method of. Other models have none."""
+    return list(getattr(getattr(model, "__self__", model), "classes_", []))
 
 
 def _first_weights(module: nn.Module) -> Tensor:

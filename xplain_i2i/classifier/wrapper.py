@@ -1,8 +1,10 @@
 """`Classifier`: any model behind one interface."""
 
 import copy
+import hashlib
+import inspect
+import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
 from typing import Any
@@ -12,20 +14,26 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.classifier import models, outputs
-from xplain_i2i.classifier.dry_run import DryRun, dry_run, dry_run_at_any_size, telling_values
+from xplain_i2i.classifier.dry_run import DryRun, dry_run
 from xplain_i2i.classifier.feeding import Feed, Normalisation, PerChannel
 from xplain_i2i.classifier.framing import Framing, Size
 from xplain_i2i.classifier.hugging_face import ImageProcessor
 from xplain_i2i.classifier.loading import ModelSource, describe
 from xplain_i2i.classifier.models import Model
+from xplain_i2i.classifier.selection import Selection, absent_and_present, finding_classes
+from xplain_i2i.data.framed import FramedTensor
 from xplain_i2i.data.imageset import class_names
-from xplain_i2i.data.pixels import resize, with_channels
+from xplain_i2i.data.pixels import resize, size_of, with_channels
 from xplain_i2i.data.sources import ImageSource, as_images
-from xplain_i2i.errors import ImageError, XplainError, check_choice, check_count
+from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_choice, check_count, listing
+from xplain_i2i.nets.layers import DIGEST_LENGTH, state_digest
 from xplain_i2i.runtime.devices import choose_device
+from xplain_i2i.stats import log_odds
 from xplain_i2i.storage import PathLike
 
 GRADIENT_HINT = "Gradient methods need a torch model from end to end. Use 'occlusion', 'lime' or either backend."
+DIGEST_IMAGES = 16  # Of each of two kinds. Chosen by eye.
+FRAMING_ARGUMENTS = {"size", "crop", "squash", "interpolation"}
 
 
 class Classifier:
@@ -37,8 +45,8 @@ class Classifier:
         classes: the names in the model's order; "0", "1", ... by default.
         size: the side, or (height, width), that the whole frame is resized to. By default images keep their size.
         mean, std: the normalisation. Modules and sessions must state it; 0 and 1 mean none.
-        output: "logits", "probabilities", "sigmoid-logits" or "labels"; by default read from the output where
-            that leaves no doubt.
+        output: "logits", "probabilities", "sigmoid-logits", "proportions" or "labels"; by default read from the
+            output where that leaves no doubt.
         crop: keep the proportions, and cut this central share of the shorter side.
         squash: with `crop`, cut that share of both sides instead.
         channels: 1 or 3; by default what the model accepts.
@@ -66,25 +74,24 @@ class Classifier:
         self.model: Any = model
         self.framing = Framing.of(size, crop, squash, interpolation)
         feed = _stated_feed(model, mean, std, channels, batch_size)
-
-        run: DryRun | None
-        if self.framing.size is None:
-            run = dry_run_at_any_size(model, feed)
-        else:
-            may_be_grey = channels is None and len(feed.normalisation.mean) == 1
-            run = dry_run(model, feed, self.framing.size, may_be_grey)
-        self._feed = feed if run is None else run.feed
-
+        may_be_grey = channels is None and len(feed.normalisation.mean) == 1
         stated_output = output or models.declared_output(model)
-        self._settled_output = self._settle_output(run, stated_output)
+
+        run = dry_run(model, feed, self.framing.size, may_be_grey, stated_output)
+        self._feed = feed if run is None else run.feed
+        self._settled_output = None if run is None else run.kind
         self.output = self._settled_output or stated_output
-        self.classes = self._settle_classes(run, classes)
+        self._has_independent_outputs = _has_independent_outputs(run, self.output)
+        self._name_classes(_class_names(model, classes, run, self.output))
+        if run is not None and self.framing.size is not None:
+            outputs.check_width(run.values, self.output, self.classes)
 
     @classmethod
     def load(
         cls,
         source: ModelSource,
         *,
+        classes: Sequence[str] | None = None,
         weights: Enum | None = None,
         processor: ImageProcessor | None = None,
         **overrides: Any,
@@ -94,10 +101,17 @@ class Classifier:
         Args:
             source: a folder, a timm name, a Hugging Face id, "torchvision:resnet50", a torchvision weights object, or
                 a model in memory.
+            classes: new names for all of its classes, or a few of its own names to compare only those.
             weights: the weights object of a torchvision model in memory.
-            processor: the image processor of a Hugging Face model in memory.
+            processor: the image processor of a Hugging Face model.
             overrides: arguments of `Classifier`, which replace what the model states.
         """
+        for name in overrides:
+            if name == "model" or name not in inspect.signature(cls).parameters:
+                raise XplainError(
+                    f"Classifier.load has no argument {name}=. If it is for timm or transformers, build the model with "
+                    "it yourself, and pass that model."
+                )
         stated = describe(source, weights, processor)
         arguments: dict[str, Any] = {
             "size": stated.framing.size,
@@ -109,12 +123,15 @@ class Classifier:
             "channels": stated.channels,
         }
         classifier = cls(stated.model, **arguments | overrides)
-        if "crop" not in overrides:  # A model may state a crop above 1, which from a user would be a slip.
+        classifier._feed = replace(classifier._feed, reverses_channels=stated.reverses_channels)
+        if FRAMING_ARGUMENTS.isdisjoint(overrides):
+            classifier.framing = stated.framing
+        elif "crop" not in overrides:  # A model may state a crop above 1, which from a user would be a slip.
             classifier.framing = replace(classifier.framing, crop=stated.framing.crop)
         # Names that do not fit the dry run were left behind by an earlier head.
-        if "classes" not in overrides and len(stated.classes) == len(classifier.classes):
-            classifier.classes = stated.classes
-        return classifier
+        if len(stated.classes) == len(classifier.classes):
+            classifier._name_classes(stated.classes)
+        return classifier if classes is None else classifier._with_classes(class_names(classes))
 
     @classmethod
     def fit(
@@ -153,13 +170,76 @@ class Classifier:
     def channels(self) -> int:
         return self._feed.channels
 
+    @property
+    def is_multi_label(self) -> bool:
+        """Whether each class has a probability of its own, so that they need not sum to 1."""
+        return self._has_independent_outputs and self._selection.finding is None
+
+    def among(self, classes: Sequence[str]) -> "Classifier":
+        """Return a classifier that compares only these classes, in this order.
+
+        Their probabilities are scaled to sum to 1, unless they are independent. The model may favour another class.
+        """
+        names = class_names(classes)
+        if names == self.classes:
+            return self
+        if len(names) < 2 or self._selection.finding is not None:
+            raise XplainError("among() takes two or more of the model's own classes. For one, use finding(name).")
+        if self.output == "labels" and len(names) < len(self.classes):
+            raise XplainError(
+                f"The model gives only labels, so it has no answer among {listing(names)} where it names another "
+                "class. Wrap its scores instead, or use all of its classes."
+            )
+        columns = [self._selection.columns[self._position(name)] for name in names]
+        return self._selecting(names, replace(self._selection, columns=columns))
+
+    def finding(self, name: str) -> "Classifier":
+        """Return a classifier of one finding, absent against present. Its classes are "no NAME" and "NAME"."""
+        if self.classes == finding_classes(name):
+            return self
+        if self._selection.finding is not None:
+            raise XplainError(
+                f"This classifier already has one finding, {self.classes[1]!r}. Start from the whole one."
+            )
+        return self._selecting(finding_classes(name), replace(self._selection, finding=self._position(name)))
+
+    def for_classes(self, classes: Sequence[str], owner: str = "fitted model") -> "Classifier":
+        """Return whichever has these classes, in any order: this classifier, `among` them, or one `finding`.
+
+        `owner` names what the classes belong to, for messages.
+        """
+        wanted = set(classes)
+        if wanted == set(self.classes):
+            return self
+        if wanted < set(self.classes):
+            narrowed = self.among([name for name in self.classes if name in wanted])
+            warnings.warn(
+                f"Only the {owner}'s {len(wanted)} classes are compared, out of the classifier's {len(self.classes)}, "
+                "and the model itself may favour another. Pass classifier.among(classes) if that is what you want.",
+                XplainWarning,
+                3,
+            )
+            return narrowed
+        for name in wanted & set(self.classes):
+            if wanted == set(finding_classes(name)):
+                return self.finding(name)
+        raise XplainError(
+            f"The classifier's classes ({listing(self.classes)}) differ from the {owner}'s ({listing(classes)}). "
+            f"Give the classifier the same names with classes=, or fit the {owner} on images.labelled_by(classifier)."
+        )
+
     def batch_size(self, image: Tensor) -> int:
         """Return how many such images go to the model in one call."""
         return self._feed.batch_size(self.model, image)
 
     def prepare(self, image: Tensor) -> Tensor:
-        """Return a decoded image as the model sees it, before normalisation."""
-        return with_channels(self.framing(image), self.channels)
+        """Return a decoded image as the model sees it, before normalisation.
+
+        What this returns, and every image in an explanation, is marked as framed, and is not cropped again.
+        """
+        is_framed = isinstance(image, FramedTensor) and size_of(image) == self.framing.size
+        framed = image if is_framed else self.framing(image)
+        return with_channels(framed, self.channels).as_subclass(FramedTensor)
 
     def predict_proba(self, images: ImageSource) -> np.ndarray:
         """Return images × classes. Independent sigmoids are kept as they are, and a bare label counts as certain."""
@@ -171,28 +251,49 @@ class Classifier:
         return probabilities
 
     def query(self, batch: Tensor, names: Sequence[str]) -> np.ndarray:
-        """Return the probabilities of images that are already prepared. `names` are for error messages."""
-        values = self._feed.scores(self.model, batch)
+        """Return the probabilities of images that are already prepared. `names` are for error messages.
+
+        A call that fails is tried again. If it keeps failing, the error is an `ImageError`, so a batch job goes on.
+        """
+        try:
+            values = self._feed.scores(self.model, batch)
+        except ImageError as error:
+            raise ImageError(f"No answer for {listing(dict.fromkeys(names), 3)}. {error}") from error.__cause__
         broken = outputs.broken_rows(values)
         if broken.any():
             raise ImageError(
                 f"The model returned NaN or infinity for {names[int(broken.argmax())]}. "
                 "Check its weights and precision, and the mean and std."
             )
-        kind = self._settled_output or outputs.settle_kind(values, self.output)
-        return outputs.to_probabilities(values, kind, self.classes)
+        kind = self._kind_of(values)
+        all_probabilities = outputs.to_probabilities(values, kind, self._selection.model_classes)
+        probabilities = self._selection.probabilities(all_probabilities, self._are_independent(values, kind))
+        unanswered = outputs.broken_rows(probabilities)
+        if unanswered.any():
+            raise ImageError(
+                f"The model gives {names[int(unanswered.argmax())]} a probability of 0 for each of "
+                f"{listing(self.classes)}, so they cannot be compared. Wrap its logits instead, or use more classes."
+            )
+        return probabilities
 
-    def differentiable(self, batch: Tensor) -> Tensor:
-        """Return the logits of prepared images, a column for each class, with a gradient back to those images."""
+    def log_odds(self, probabilities: np.ndarray, target: int) -> np.ndarray:
+        """Return each row's log-odds of a class: against its absence if it is independent, or else against the rest."""
+        independent = self.is_multi_label or not outputs.is_softmax(probabilities)
+        return log_odds(absent_and_present(probabilities, target, independent), 1)
+
+    def log_odds_with_gradient(self, batch: Tensor, target: int) -> Tensor:
+        """Return the same log-odds for prepared images, with a gradient back to them."""
         try:
-            scores = outputs.scores_in(self._feed.call(self.model, batch), len(batch))
+            scores = self._feed.call(self.model, batch)
         except (RuntimeError, TypeError) as error:
             raise XplainError(f"The model gives no gradients ({error!s:.150}). {GRADIENT_HINT}") from error
         if self.output == "labels" or not isinstance(scores, Tensor) or not scores.requires_grad:
             raise XplainError(f"The model gives no gradients. {GRADIENT_HINT}")
-        scores = scores.reshape(len(batch), -1).float().cpu()
-        kind = self.output or outputs.settle_kind(scores.detach().numpy(), None)
-        return outputs.to_logits(scores, kind)
+        scores = scores.reshape(self._feed.padded_length(batch), -1)[: len(batch)].float().cpu()
+        values = scores.detach().numpy()
+        kind = self._kind_of(values)
+        independent = self._are_independent(values, kind)
+        return self._selection.log_odds(outputs.to_logits(scores, kind, independent), target, independent)
 
     def around(self, model: Model) -> "Classifier":
         """Return a classifier with the same preprocessing and classes, around another model."""
@@ -203,43 +304,96 @@ class Classifier:
     def fingerprint(self) -> list[object]:
         """Return what tells this classifier from another: its settings, and roughly its weights and its answers.
 
-        Saved jobs hold this value, so the numbers that shape it must stay as they are.
+        Saved jobs hold this value, so the numbers here and in `_rough_answers` must stay as they are.
         """
         module = models.module_of(self.model)
         parameters = [] if module is None else module.parameters()
         total_weight = sum(float(weights.detach().cpu().double().abs().sum()) for weights in parameters)
 
         coarse_noise = torch.rand(2, 3, 8, 8, generator=torch.Generator().manual_seed(0))
-        noise = torch.stack([self.prepare(resize(image, 64)) for image in coarse_noise])
-        answers = []
-        with suppress(XplainError):  # A model without size= may take only its own images' size.
-            first_classes = self.query(noise, ["noise"] * len(noise))[:, :8]
-            answers = np.log(first_classes.clip(1e-9)).round(1).tolist()
-
         mean, std = self._feed.normalisation.mean.tolist(), self._feed.normalisation.std.tolist()
-        return [self.classes, repr(self.framing), mean, std, f"{total_weight:.6g}", answers]
+        return [self.classes, repr(self.framing), mean, std, f"{total_weight:.6g}", self._rough_answers(coarse_noise)]
 
-    def _settle_output(self, run: DryRun | None, stated: str | None) -> str | None:
-        """Return the kind of output, or None if the dry run cannot tell. Each answer must then show its own kind."""
-        if run is None or outputs.broken_rows(run.values).any():
-            return None
-        values = run.values if stated else telling_values(self.model, run)
-        if self.framing.size is None and stated is None:  # The user's images may be nothing like the size tried.
-            return outputs.infer_kind(values)
-        return outputs.settle_kind(values, stated)
+    def weights_digest(self) -> str:
+        """Return a hash that changes with any weight of a torch module.
 
-    def _settle_classes(self, run: DryRun | None, given: Sequence[str] | None) -> list[str]:
-        classes = getattr(self.model, "classes_", None) if given is None else given
-        if classes is None:
-            if run is None or self.output == "labels":
-                raise XplainError("The model's classes are not known. Pass their names, in its order, as classes=.")
-            classes = [str(position) for position in range(max(2, run.values.shape[1]))]
-        names = class_names(classes)
-        if len(names) < 2:
-            raise XplainError("A classifier needs two classes or more. For one logit, pass [negative, positive].")
-        if run is not None and self.framing.size is not None:
-            outputs.check_width(run.values, self.output, names)
-        return names
+        The weights of other models are out of reach, so their answers for a range of made-up images stand in.
+        """
+        module = models.module_of(self.model)
+        if module is not None:
+            return state_digest(module)
+        greys = torch.linspace(0, 1, DIGEST_IMAGES).view(-1, 1, 1, 1).expand(-1, 3, 2, 2)
+        patches = torch.rand(DIGEST_IMAGES, 3, 2, 2, generator=torch.Generator().manual_seed(0))
+        answers = self._rough_answers(torch.cat([greys, patches]))
+        return hashlib.sha256(repr(answers).encode()).hexdigest()[:DIGEST_LENGTH]
+
+    def _rough_answers(self, small_images: Tensor) -> list[list[float]]:
+        """Return the first classes' log-probabilities, rounded so that they are the same on any machine."""
+        images = [self.prepare(resize(image, 64).as_subclass(FramedTensor)) for image in small_images]
+        try:
+            probabilities = self.query(torch.stack(images), ["noise"] * len(images))
+        except XplainError:  # A model without size= may take only its own images' size.
+            return []
+        return np.log(probabilities[:, :8].clip(1e-9)).round(1).tolist()
+
+    def _kind_of(self, values: np.ndarray) -> str:
+        """Where the dry run could not settle the kind of output, each answer must show it afresh."""
+        return self._settled_output or outputs.settle_kind(values, self.output)
+
+    def _are_independent(self, values: np.ndarray, kind: str) -> bool:
+        return values.shape[1] > 1 and (self._has_independent_outputs or outputs.are_independent(values, kind))
+
+    def _position(self, name: str) -> int:
+        if name not in self.classes:
+            raise XplainError(f"{name!r} is not a class of the classifier. Choose from {listing(self.classes)}.")
+        return self.classes.index(name)
+
+    def _selecting(self, classes: list[str], selection: Selection) -> "Classifier":
+        other = copy.copy(self)
+        other.classes, other._selection = classes, selection
+        return other
+
+    def _name_classes(self, names: list[str]) -> None:
+        self.classes = names
+        labels = models.estimator_labels(self.model)
+        self._selection = (
+            Selection.of_estimator(labels, names) if len(labels) == len(names) else Selection.of_all(names)
+        )
+
+    def _with_classes(self, names: list[str]) -> "Classifier":
+        """Apply the `classes=` of `load`."""
+        has_own_names = self.classes != [str(position) for position in range(len(self.classes))]
+        if has_own_names and set(names) < set(self.classes):
+            return self.among(names)
+        if has_own_names and set(names) == set(self.classes) and names != self.classes:
+            raise XplainError(
+                f"classes= has the model's own names in another order than its own ({listing(self.classes)}). To "
+                "reorder the columns, leave it out and call .among(classes). If the model's order is wrong, correct "
+                "its configuration."
+            )
+        if len(names) != len(self.classes):
+            raise XplainError(
+                f"The model has {len(self.classes)} classes ({listing(self.classes)}), but classes= has {len(names)} "
+                f"({listing(names)}). Pass a name for each, or some of its own names."
+            )
+        return self._selecting(names, Selection.of_all(names))
+
+
+def _class_names(model: Model, given: Sequence[str] | None, run: DryRun | None, output: str | None) -> list[str]:
+    names = class_names(models.estimator_labels(model) if given is None else given)
+    if given is None and not names:
+        if run is None or output == "labels":
+            raise XplainError("The model's classes are not known. Pass their names, in its order, as classes=.")
+        names = [str(position) for position in range(max(2, run.values.shape[1]))]
+    if len(names) < 2:
+        raise XplainError("A classifier needs two classes or more. For one logit, pass [negative, positive].")
+    return names
+
+
+def _has_independent_outputs(run: DryRun | None, output: str | None) -> bool:
+    if run is None or run.kind is None:
+        return output == "sigmoid-logits"
+    return outputs.are_independent(run.values, run.kind)
 
 
 def _stated_feed(
@@ -252,6 +406,7 @@ def _stated_feed(
         channels = 1 if lists_one_mean else 3
     elif channels not in (1, 3):
         raise XplainError(f"channels= must be 1 or 3, not {channels!r}.")
-    if batch_size is None:
-        return Feed(normalisation, channels, models.declared_batch_size(model))
-    return Feed(normalisation, channels, check_count("batch_size", batch_size))
+    if batch_size is not None:
+        batch_size = check_count("batch_size", batch_size)
+    fixed_batch_size = models.declared_shape(model)[0]
+    return Feed(normalisation, channels, fixed_batch_size or batch_size, pads_batches=fixed_batch_size is not None)

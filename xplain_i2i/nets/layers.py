@@ -70,6 +70,17 @@ def digest(network: nn.Module) -> str:
     return hasher.hexdigest()[:DIGEST_LENGTH]
 
 
+def state_digest(network: nn.Module) -> str:
+    """Return a short hash of the parameters and the buffers, of any precision. Saved jobs hold both kinds of digest."""
+    hasher = hashlib.sha256()
+    for entry in network.state_dict().values():
+        for tensor in entry if isinstance(entry, tuple) else [entry]:  # A quantised layer packs its weights in a tuple.
+            if isinstance(tensor, Tensor):
+                numbers = tensor.dequantize() if tensor.is_quantized else tensor
+                hasher.update(numbers.detach().cpu().float().numpy().tobytes())
+    return hasher.hexdigest()[:DIGEST_LENGTH]
+
+
 @torch.no_grad()
 def folded(network: Network, probe: Callable[[Network], Tensor]) -> Network:
     """Return a faster copy in eval mode, with each batch norm folded into the convolution before it.

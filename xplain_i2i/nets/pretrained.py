@@ -3,18 +3,15 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from torch import nn
 
 from xplain_i2i.errors import XplainError
+from xplain_i2i.nets.timm_model import TimmModel
 from xplain_i2i.storage import PathLike, as_path
 
 MOBILENET = "mobilenetv3_large_100.ra_in1k"
 TIMM_PREFIXES = ("local-dir:", "hf-hub:")
-
-TimmModel = Any
-"""A module with `pretrained_cfg`, `get_classifier` and the like. timm's models have no base class that says so."""
 
 
 @contextmanager

@@ -12,5 +12,6 @@ class TimmModel(nn.Module):
 
     pretrained_cfg: Json
     get_classifier: Callable[[], nn.Module]
+    reset_classifier: Callable[[int], None]
     forward_intermediates: Callable[[Tensor], tuple[Tensor, list[Tensor]]]
     forward_head: Callable[[Tensor], Tensor]
