@@ -1,6 +1,7 @@
 """What every explainer promises. A new method joins through the `backend` fixture."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -129,16 +130,40 @@ def test_a_slider_shows_real_edits_and_starts_at_the_counterfactual(make, unseen
 
 
 def test_saliency_finds_the_cue_and_follows_the_target(make, unseen):
-    def corner(x):
-        contrast = x[:, :, :10, :10].std((2, 3)).mean(1)
-        return torch.stack([30 * contrast, 0 * contrast + 2, 0 * contrast - 5], 1)
+    """Stripes in one corner support the first class and stripes in another the second. The middle plays no part."""
+    first, second, middle = np.s_[:8, :8], np.s_[-8:, :8], np.s_[10:22, 12:24]
+
+    def corners(x):
+        contrasts = [x[:, :, rows, columns].std((2, 3)).mean(1) for rows, columns in (first, second)]
+        return 20 * torch.stack([*contrasts, 0 * contrasts[0] - 1], 1)
 
     image = unseen.images[2].copy()
-    image[2:8:2, 2:8] = 0
-    explainer = make(corner)
-    supporting, opposing = (explainer.explain(image, target=name).saliency for name in ("keratosis", "melanoma"))
-    assert max(np.unravel_index(supporting.argmax(), supporting.shape)) < 12
-    assert max(np.unravel_index(opposing.argmin(), opposing.shape)) < 12
+    image[first][::2] = image[second][::2] = 0
+    for target, supports, opposes in [("keratosis", first, second), ("melanoma", second, first)]:
+        saliency = make(corners).explain(image, target=target).saliency
+        assert saliency[supports].mean() > 1 and saliency[opposes].mean() < -1
+        assert abs(saliency[middle].mean()) < 0.3 * saliency[supports].mean()
+
+
+def test_a_map_with_no_queries_left_is_blank(make, unseen):
+    explanation = make(max_queries=20).explain(unseen.images[0])
+    assert not explanation.saliency.any() and "saliency map is blank" in explanation.warnings[-1]
+
+
+def test_images_of_several_sizes_keep_their_order(make, unseen):
+    images = [unseen.images[0], unseen.images[1][:24], unseen.images[2][:24], unseen.images[3]]
+    results = make(size=None, max_queries=20).explain_many(images)
+    for image, result in zip(images, results, strict=True):
+        np.testing.assert_array_equal(result.image, image)
+
+
+def test_a_subclass_of_a_backend_sees_every_case(classifier, translator, unseen):
+    class Noting(xi.TranslationExplainer):
+        def _explain(self, case):
+            return replace(super()._explain(case), warnings=["noted"])
+
+    results = Noting(classifier, translator, 10).explain_many(unseen.images[:2])
+    assert [result.warnings for result in results] == [["noted"]] * 2
 
 
 def test_toward(make, unseen):

@@ -1,78 +1,128 @@
-"""The interface of every method. A backend writes `_explain`."""
+"""The interface of every method. The base class does the set-up, so that a method is one function, `_explain`."""
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, islice
-from typing import Any, Generic, TypeVar
+from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
-from xplain_i2i import shards
 from xplain_i2i.classifier.queries import Queries
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
+from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import distance
-from xplain_i2i.data.sources import as_images
+from xplain_i2i.data.sources import ImageSource, as_images
 from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_count, listing
-from xplain_i2i.lockstep import together
 from xplain_i2i.results import Counterfactual, Explanation, Failure
-from xplain_i2i.runtime.devices import CPU
+from xplain_i2i.runtime.devices import CPU, full_precision
+from xplain_i2i.runtime.processes import map_images
+from xplain_i2i.storage import Json
 
-MAX_EXPLAINED_PIXELS = 1024 * 1024
-CLEAR_MARGIN = 1e-3  # Above the rounding that differs between batches, so that a verdict holds when checked alone.
-_MOST_TOGETHER = 8
-_MOST_PIXELS_TOGETHER = 50_000_000
+MAX_EXPLAINED_PIXELS = 1024 * 1024  # Chosen by eye. An explanation holds dozens of images of this size.
+MAX_CASES_IN_BATCH = 8  # Chosen by eye.
+MAX_PIXELS_IN_BATCH = 50_000_000  # Of all that a batch's cases may query and keep: 600 MB in single precision.
+CLEAR_MARGIN = 1e-3  # In log-odds. It exceeds the rounding between batches, so a verdict holds when checked alone.
 
-Result = TypeVar("Result", bound=Explanation)
-_Named = tuple[str, Tensor | ImageError]
+Result = TypeVar("Result", bound=Explanation, covariant=True)
+ClassNames = str | Sequence[str]
 
 
-@dataclass(frozen=True)
+class ExplanationFields(TypedDict):
+    name: str
+    image: np.ndarray
+    prediction: str
+    probabilities: pd.Series
+    target: str
+    saliency: np.ndarray
+    queries: int
+    warnings: list[str]
+
+
+@dataclass(frozen=True, eq=False)
 class Case:
-    """One image being explained. Classes are positions in the classifier's order."""
+    """One image that is being explained. Classes are given as positions in the classifier's order."""
 
     name: str
     image: Tensor
-    classes: list[str]
+    classifier: Classifier
     probabilities: np.ndarray
     prediction: int
     target: int
+    """The class that the saliency map should support."""
     toward: list[int]
+    """The classes to find counterfactuals for. The prediction is never among them."""
     query: Queries
     rng: np.random.Generator
 
+    @property
+    def classes(self) -> list[str]:
+        return self.classifier.classes
+
     def series(self, values: np.ndarray) -> pd.Series:
+        """Label one number for each class with the class's name."""
         return pd.Series(values, index=self.classes, dtype=float)
 
     def counterfactual(self, image: Tensor, target: int, probabilities: np.ndarray) -> Counterfactual:
-        said = self.classes[int(probabilities.argmax())]
-        change = float(distance(image, self.image))
-        return Counterfactual(to_array(image), self.classes[target], said, self.series(probabilities), change)
+        """Record an edited image together with the classifier's answer for it."""
+        return Counterfactual(
+            image=to_array(image),
+            target=self.classes[target],
+            prediction=self.classes[int(probabilities.argmax())],
+            probabilities=self.series(probabilities),
+            distance=float(distance(image, self.image)),
+        )
 
-    def fields(self, saliency: Tensor, warnings: Sequence[str] = ()) -> dict[str, Any]:
-        """The arguments that every `Explanation` takes. Call it after the last query."""
-        return {
-            "name": self.name,
-            "image": to_array(self.image),
-            "prediction": self.classes[self.prediction],
-            "probabilities": self.series(self.probabilities),
-            "target": self.classes[self.target],
-            "saliency": to_array(saliency[None])[..., 0],
-            "queries": self.query.spent,
-            "warnings": list(warnings),
-        }
+    def fields(self, saliency: Tensor, warnings: Sequence[str] = ()) -> ExplanationFields:
+        """Return the arguments that every `Explanation` takes. Call it after the last query."""
+        return ExplanationFields(
+            name=self.name,
+            image=to_array(self.image),
+            prediction=self.classes[self.prediction],
+            probabilities=self.series(self.probabilities),
+            target=self.classes[self.target],
+            saliency=to_array(saliency[None])[..., 0],
+            queries=self.query.spent,
+            warnings=list(warnings),
+        )
+
+
+def query_together(cases: Sequence[Case], images: Sequence[Tensor]) -> list[np.ndarray]:
+    """Show the classifier a stack of images for each case, all in one batch, and return each stack's probabilities.
+
+    Each stack is charged to its own case. A stack may be empty, and a case may occur more than once.
+    """
+    names = []
+    for case, stack in zip(cases, images, strict=True):
+        case.query.charge(len(stack))
+        names += [f"an edit of {case.name}"] * len(stack)
+    if not names:
+        return [np.empty((0, len(case.classes))) for case in cases]
+    probabilities = cases[0].classifier.query(torch.cat(list(images)), names)
+    ends = np.cumsum([len(stack) for stack in images])
+    return np.split(probabilities, ends[:-1])
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller asked about each image, with the classes as positions."""
+
+    target: int | None
+    toward: list[int]
+    seed: int
+
+
+class _Input(NamedTuple):
+    name: str
+    image: Tensor
 
 
 class Explainer(ABC, Generic[Result]):
-    interleaves = False
-    """Whether several images may be explained in turns, sharing batches. `_explain` must then keep to its case."""
+    """Explains a classifier's decisions. A subclass writes `_explain`."""
 
     def __init__(self, classifier: Classifier, max_queries: int) -> None:
         self.classifier = checked_classifier(classifier)
@@ -81,17 +131,12 @@ class Explainer(ABC, Generic[Result]):
     @abstractmethod
     def _explain(self, case: Case) -> Result: ...
 
-    @property
-    def _image_device(self) -> torch.device:
-        """Where `_explain` gets its image."""
-        return CPU
-
-    def settings(self) -> dict[str, Any]:
-        """What sets its results, apart from the classifier. A benchmark resumes only under the same settings."""
+    def settings(self) -> Json:
+        """Return what sets the results, apart from the classifier. A job resumes only under the same settings."""
         return {"kind": type(self).__name__, "max_queries": self.max_queries}
 
     def explain(
-        self, image: ImageLike, target: str | None = None, toward: str | Sequence[str] | None = None, seed: int = 0
+        self, image: ImageLike, target: str | None = None, toward: ClassNames | None = None, seed: int = 0
     ) -> Result:
         """Explain the classifier's decision on one image.
 
@@ -100,81 +145,154 @@ class Explainer(ABC, Generic[Result]):
             toward: the class or classes to find counterfactuals for; every other class by default.
         """
         name = name_of(image)
-        return self.explain_prepared(self.classifier.prepare(decode(image, name)), name, target, toward, seed)
+        return self.explain_prepared(self._prepare(decode(image, name)), name, target, toward, seed)
 
     def explain_many(
-        self, images: Any, target: str | None = None, toward: str | Sequence[str] | None = None, seed: int = 0
+        self, images: ImageSource, target: str | None = None, toward: ClassNames | None = None, seed: int = 0
     ) -> list[Result | Failure]:
-        """What `explain` gives for each image, up to rounding. One that cannot be explained becomes a `Failure`."""
+        """Return what `explain` gives for each image, up to rounding, or a `Failure` where it raises an error."""
         results = list(self.explain_each(images, target, toward, seed))
-        if failed := [result.name for result in results if isinstance(result, Failure)]:
+        failed = [result.name for result in results if isinstance(result, Failure)]
+        if failed:
             warnings.warn(f"Could not explain {listing(failed, 5)}. Each Failure says why.", XplainWarning, 2)
         return results
 
     def explain_each(
-        self, images: Any, target: str | None = None, toward: str | Sequence[str] | None = None, seed: int = 0
-    ) -> Iterator[Result | Failure]:
-        """Like `explain_many`, but yields each result as it is ready."""
-        data = as_images(images)
-        own = data[shards.own(len(data))]
-
-        def attempt(name: str, image: Tensor | ImageError) -> Result | Failure:
-            try:
-                if isinstance(image, ImageError):
-                    raise image
-                return self.explain_prepared(image, name, target, toward, seed)
-            except ImageError as error:
-                return Failure(name, str(error))
-
-        def own_results() -> Iterator[Result | Failure]:
-            for group in self._groups(zip(own.names, own.stream(self.classifier.prepare), strict=True)):
-                jobs = [partial(attempt, *item) for item in group]
-                yield from together(jobs) if len(jobs) > 1 else [jobs[0]()]
-
-        results = own_results()
-        for _ in tqdm(range(0, len(data), shards.count()), "explaining", leave=False, disable=None):
-            yield from chain.from_iterable(shards.gather(lambda: list(islice(results, 1))))
+        self, images: ImageSource, target: str | None = None, toward: ClassNames | None = None, seed: int = 0
+    ) -> "PendingExplanations[Result]":
+        """Like `explain_many`, but return an iterator that explains the images as it is read."""
+        return PendingExplanations(self, as_images(images), self._request(target, toward, seed))
 
     def explain_prepared(
-        self, image: Tensor, name: str, target: str | None = None, toward: Any = None, seed: int = 0
+        self, image: Tensor, name: str, target: str | None = None, toward: ClassNames | None = None, seed: int = 0
     ) -> Result:
         """Like `explain`, for an image that the classifier's `prepare` has returned."""
-        if image[0].numel() > MAX_EXPLAINED_PIXELS:
-            raise ImageError(
-                f"{name} reaches the classifier with over {MAX_EXPLAINED_PIXELS:,} pixels, the most that can be "
-                "explained. Give the Classifier a smaller size=."
-            )
-        classes = self.classifier.classes
-        rng = np.random.default_rng(check_count("seed", seed, 0))
-        supported = None if target is None else self._position("target", target)
-        asked = classes if toward is None else [toward] if np.ndim(toward) == 0 else toward
-        wanted = sorted({self._position("toward", item) for item in asked})
-        image, query = image.to(self._image_device), Queries(self.classifier, name, self.max_queries)
-        with torch.no_grad():
-            probabilities = query(image[None])[0]
-            prediction = int(probabilities.argmax())
-            supported = prediction if supported is None else supported
-            others = [position for position in wanted if position != prediction]
-            return self._explain(Case(name, image, classes, probabilities, prediction, supported, others, query, rng))
+        return self._explain_inputs([_Input(name, image)], self._request(target, toward, seed))[0]
 
-    def _groups(self, images: Iterator[_Named]) -> Iterator[list[_Named]]:
-        """The images to explain at one time. A method may keep every image that it queries, which bounds them."""
-        group: list[_Named] = []
-        pixels = 0
-        for name, image in images:
-            group.append((name, image))
-            pixels += self.max_queries * image[0].numel() if isinstance(image, Tensor) else 0
-            if not self.interleaves or len(group) == _MOST_TOGETHER or pixels >= _MOST_PIXELS_TOGETHER:
-                yield group
-                group, pixels = [], 0
-        if group:
-            yield group
+    @property
+    def _image_device(self) -> torch.device:
+        """The device on which `_explain` gets its image."""
+        return CPU
+
+    def _batch_size(self, image: Tensor) -> int:
+        """Return how many images like this one `_explain_batch` should be given at a time."""
+        return 1
+
+    def _explain_batch(self, cases: list[Case]) -> Sequence[Result]:
+        return [self._explain(case) for case in cases]
+
+    def _prepare(self, image: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return self.classifier.prepare(image)
+
+    def _request(self, target: str | None, toward: ClassNames | None, seed: int) -> Request:
+        if toward is None:
+            wanted = list(range(len(self.classifier.classes)))
+        else:
+            names = [toward] if np.ndim(toward) == 0 else list(toward)
+            wanted = sorted({self._position("toward", name) for name in names})
+        supported = None if target is None else self._position("target", target)
+        return Request(supported, wanted, check_count("seed", seed, 0))
 
     def _position(self, argument: str, name: object) -> int:
         classes = self.classifier.classes
         if str(name) not in classes:
             raise XplainError(f"{argument}={name!r} is not a class. Choose from {listing(classes)}.")
         return classes.index(str(name))
+
+    def _explain_set(self, images: ImageSet, request: Request) -> Iterator[Result | Failure]:
+        """Yield each image's result in order. A batch is a run of readable images of one size."""
+        batch: list[_Input] = []
+        for name, image in zip(images.names, images.stream(self._prepare), strict=True):
+            if batch and (isinstance(image, ImageError) or image.shape != batch[0].image.shape):
+                yield from self._attempt(batch, request)
+                batch = []
+            if isinstance(image, ImageError):
+                yield Failure(name, str(image))
+                continue
+            batch.append(_Input(name, image))
+            if len(batch) >= self._batch_size(image):
+                yield from self._attempt(batch, request)
+                batch = []
+        if batch:
+            yield from self._attempt(batch, request)
+
+    def _attempt(self, batch: list[_Input], request: Request) -> Sequence[Result | Failure]:
+        """Explain the batch. If it fails, redo it one image at a time, so that one image does not cost the others."""
+        try:
+            return self._explain_inputs(batch, request)
+        except ImageError as error:
+            if len(batch) == 1:
+                return [Failure(batch[0].name, str(error))]
+        return [self._attempt([one], request)[0] for one in batch]
+
+    def _explain_inputs(self, batch: list[_Input], request: Request) -> Sequence[Result]:
+        with torch.no_grad(), full_precision():
+            cases = self._open_cases(batch, request)
+            return [self._explain(cases[0])] if len(cases) == 1 else self._explain_batch(cases)
+
+    def _open_cases(self, batch: list[_Input], request: Request) -> list[Case]:
+        """Ask for the predictions, which costs each case its first query."""
+        names = [name for name, _ in batch]
+        if batch[0].image[0].numel() > MAX_EXPLAINED_PIXELS:
+            raise ImageError(
+                f"{names[0]} reaches the classifier with over {MAX_EXPLAINED_PIXELS:,} pixels, the most that can be "
+                "explained. Give the Classifier a smaller size=."
+            )
+        images = torch.stack([image for _, image in batch]).to(self._image_device)
+        cases = []
+        for name, image, probabilities in zip(names, images, self.classifier.query(images, names), strict=True):
+            query = Queries(self.classifier, name, self.max_queries)
+            query.charge(1)
+            prediction = int(probabilities.argmax())
+            target = prediction if request.target is None else request.target
+            toward = [position for position in request.toward if position != prediction]
+            rng = np.random.default_rng(request.seed)
+            cases.append(Case(name, image, self.classifier, probabilities, prediction, target, toward, query, rng))
+        return cases
+
+
+class BatchExplainer(Explainer[Result]):
+    """An explainer that works on several images at once, so that they share the classifier's batches.
+
+    A subclass writes `_explain_batch`, and asks through `query_together`. The cases' images all have one size.
+    """
+
+    @abstractmethod
+    def _explain_batch(self, cases: list[Case]) -> Sequence[Result]:
+        """Return a result for each case, which must not depend on the other cases."""
+
+    def _explain(self, case: Case) -> Result:
+        return self._explain_batch([case])[0]
+
+    def _batch_size(self, image: Tensor) -> int:
+        if type(self)._explain is not BatchExplainer._explain:
+            return 1  # A subclass that overrides `_explain` expects every case to pass through it.
+        pixels_of_a_case = self.max_queries * image[0].numel()
+        return min(MAX_CASES_IN_BATCH, 1 + MAX_PIXELS_IN_BATCH // pixels_of_a_case)
+
+
+class PendingExplanations(Iterator[Result | Failure]):
+    """What `explain_each` returns: an iterator that knows its work, so that a report can skip what it already has."""
+
+    def __init__(self, explainer: Explainer[Result], images: ImageSet, request: Request) -> None:
+        self.explainer = explainer
+        self.images = images
+        self.request = request
+        self.started = False
+        self._results = self.only(range(len(images)))
+
+    def __next__(self) -> Result | Failure:
+        self.started = True
+        return next(self._results)
+
+    def only(self, positions: Iterable[int]) -> Iterator[Result | Failure]:
+        """Explain just the images at these positions. Under torchrun the processes share them out."""
+
+        def work(own_positions: list[int]) -> Iterator[Result | Failure]:
+            return self.explainer._explain_set(self.images[own_positions], self.request)
+
+        return map_images(work, positions, "explaining", streaming=True)
 
 
 def checked_classifier(classifier: object) -> Classifier:
@@ -186,7 +304,7 @@ def checked_classifier(classifier: object) -> Classifier:
 
 
 def match_classes(classifier: Classifier, classes: list[str], owner: str) -> list[int]:
-    """Where each of the classifier's classes stands among a fitted model's."""
+    """Return where each of the classifier's classes stands among a fitted model's."""
     if set(classes) != set(checked_classifier(classifier).classes):
         raise XplainError(
             f"The classifier's classes ({listing(classifier.classes)}) differ from the {owner}'s ({listing(classes)}). "

@@ -1,23 +1,33 @@
 """Explain many images into a folder: one page, one table, and each explanation saved."""
 
+import hashlib
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
-from xplain_i2i import shards, storage
+from xplain_i2i import storage
 from xplain_i2i.display import html
-from xplain_i2i.display.sheet import Sheet
+from xplain_i2i.display.sheet import Sheet, printable
 from xplain_i2i.errors import XplainError
-from xplain_i2i.results import Explanation, Failure
+from xplain_i2i.explainer import PendingExplanations
+from xplain_i2i.results import Explanation, Failure, codec
+from xplain_i2i.results.explanation import origin_of, save_explanation
+from xplain_i2i.runtime.processes import on_first_process
 
-MOST_ON_PAGE = 100
 KIND = "report"
+MAX_IMAGES_ON_PAGE = 100  # Chosen by eye, to keep the page small enough for a browser.
+MAX_NAME_LETTERS = 50  # A letter takes up to 4 bytes, and most file systems allow a name 255.
+MAX_ROUNDING = 0.01  # Chosen by eye. Two pixels or probabilities that differ by less count as equal.
 
 
 def write_report(
@@ -31,70 +41,156 @@ def write_report(
 ) -> pd.DataFrame:
     """Save each result as it comes, then write `index.html` and `explanations.csv`. Return that table.
 
-    The folder's own report may be repeated or continued. One with other explanations is refused unless `replace` is
-    true, and then its saved explanations are still kept, except where one has the same number and name.
+    Given what `explain_each` returns, a report that is repeated or continued explains only the images that it lacks.
+    A folder with a report of other work is refused unless `replace` is true. Then everything is explained anew, and
+    the earlier explanations are still kept, except where one has the same number and name.
     """
-    folder, earlier = shards.once(lambda: _claim(out, title, replace))
-    sheets: list[Any] = []
-    tables, failures = [], []
-    for number, result in enumerate(results, 1):
-        if saved_before := earlier.pop(number, None):
-            shards.once(partial(_require_among, result, saved_before))
-        if isinstance(result, Failure):
-            failures.append(result.reason)
-            tables.append(pd.DataFrame({"image": [result.name], "error": [result.reason]}))
-            continue
-        saved = f"{number:04d}-" + re.sub(r"[^\w-]+", "_", Path(result.name).stem)[:50]
-        shards.once(partial(result.save, folder / saved))
-        rows = result.to_frame().rename_axis("class").reset_index()
-        rows.insert(0, "image", result.name)
-        tables.append(rows.assign(prediction=result.prediction, queries=result.queries, saved=saved, error=""))
-        if len(sheets) < MOST_ON_PAGE:
-            sheets.append(html.rendered(result.sheet()))
-    if earlier:
-        raise _other_report(folder)
-    if failures:
-        sheets.insert(0, Sheet("Not explained", warnings=failures))
-    if len(tables) - len(failures) > MOST_ON_PAGE:
-        sheets.append(Sheet("More images", [f"This page shows the first {MOST_ON_PAGE}. explanations.csv lists all."]))
-    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["image", "error"])
-    table["error"] = table.pop("error")
-    shards.once(lambda: storage.write_table(folder / "explanations.csv", table))
-    page = [*introduction, *sheets, *conclusion]
-    shards.once(lambda: storage.write_file(folder / "index.html", html.page(title, page).encode()))
+    with storage.JobFolder(out, KIND) as job:
+        if replace or not job.record:
+            job.update(title=title)
+        shelf = _Shelf(job.path, replace)
+        if isinstance(results, PendingExplanations) and not results.started:
+            entries = shelf.finish(results)
+        else:
+            entries = shelf.add_all(results)
+
+        tables, failures = [], []
+        sheets: list[Markup] = []
+        for entry in entries:
+            tables.append(_rows_of(entry))
+            if isinstance(entry.result, Failure):
+                failures.append(entry.result.reason)
+            elif len(sheets) < MAX_IMAGES_ON_PAGE:
+                sheets.append(html.rendered(entry.result.sheet()))
+
+        if len(tables) - len(failures) > len(sheets):
+            note = f"This page shows the first {MAX_IMAGES_ON_PAGE}. explanations.csv lists all."
+            sheets.append(html.rendered(Sheet("More images", [note])))
+        if failures:
+            sheets.insert(0, html.rendered(Sheet("Not explained", warnings=failures)))
+        table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["image", "error"])
+        table["error"] = table.pop("error")  # This makes it the last column.
+        job.write_table("explanations.csv", table)
+        job.write_file("index.html", html.page(title, [*introduction, *sheets, *conclusion]))
     return table
 
 
-def _claim(out: storage.PathLike, title: str, replace: bool) -> tuple[Path, dict[int, list[Path]]]:
-    """The folder, and by number the saved explanations that must not be lost."""
-    folder, earlier = storage.check_folder(out, KIND), defaultdict(list)
-    if replace or not storage.holds(folder, KIND):
-        storage.save(folder, KIND, {"title": title})
-    for path in () if replace else folder.glob("*/explanation.json"):
-        if numbered := re.match(r"(\d{4,})-", path.parent.name):
-            earlier[int(numbered[1])].append(path.parent)
-    return folder, earlier
+class _Entry(NamedTuple):
+    result: Explanation | Failure
+    folder: Path | None
+    """Where it is saved. A failure is not."""
 
 
-def _require_among(result: Explanation | Failure, saved: list[Path]) -> None:
-    if isinstance(result, Failure) or not any(_same(result, Explanation.load(path)) for path in saved):
-        raise _other_report(saved[0].parent)
+class _Shelf:
+    """A report's saved explanations. Each lies in a folder whose name starts with its image's number, from 1."""
+
+    def __init__(self, folder: Path, replacing: bool) -> None:
+        self.folder = folder
+        self.earlier = {} if replacing else on_first_process(self._list_saved)
+
+    def finish(self, pending: PendingExplanations[Explanation]) -> Iterator[_Entry]:
+        """Load what an earlier call finished of this same work, and explain and save the rest."""
+        self._require_none_after(len(pending.images))
+        origins = on_first_process(lambda: _origins(pending))
+        finished = on_first_process(lambda: self._find_finished(origins))
+        fresh = pending.only(position for position, folder in enumerate(finished) if folder is None)
+        for position, folder in enumerate(finished):
+            if folder is None:
+                yield self._add(position + 1, next(fresh), origins[position])
+            else:  # The image may have moved since.
+                yield _Entry(replace(Explanation.load(folder), name=pending.images.names[position]), folder)
+
+    def add_all(self, results: Iterable[Explanation | Failure]) -> Iterator[_Entry]:
+        """Save results of unknown origin."""
+        number = 0
+        for number, result in enumerate(results, 1):
+            yield self._add(number, result, origin=None)
+        self._require_none_after(number)
+
+    def _list_saved(self) -> dict[int, list[Path]]:
+        by_number = defaultdict(list)
+        for manifest in sorted(self.folder.glob("*/explanation.json")):
+            numbered = re.match(r"(\d{4,})-", manifest.parent.name)
+            if numbered:
+                by_number[int(numbered[1])].append(manifest.parent)
+        return dict(by_number)
+
+    def _find_finished(self, origins: list[str]) -> list[Path | None]:
+        """Return for each origin the folder that holds its explanation, if any. Refuse one that holds other work."""
+        finished = []
+        for number, origin in enumerate(origins, 1):
+            folder_of_origin = {}
+            for folder in self.earlier.get(number, []):
+                with suppress(XplainError):  # The image of a damaged save is explained again.
+                    folder_of_origin[origin_of(folder)] = folder
+            if origin not in folder_of_origin and any(folder_of_origin):
+                raise self._other_report()
+            finished.append(folder_of_origin.get(origin))
+        return finished
+
+    def _add(self, number: int, result: Explanation | Failure, origin: str | None) -> _Entry:
+        return _Entry(result, on_first_process(partial(self._save, number, result, origin)))
+
+    def _save(self, number: int, result: Explanation | Failure, origin: str | None) -> Path | None:
+        """Save a result whose origin cannot be matched with an earlier save's, and lose none of those."""
+        earlier = {}
+        for folder in self.earlier.get(number, []):
+            with suppress(XplainError):
+                earlier[folder] = Explanation.load(folder)
+        if earlier and not any(_explains_same_decision(result, saved) for saved in earlier.values()):
+            raise self._other_report()
+        if isinstance(result, Failure):
+            return None
+        for folder, saved in earlier.items():
+            if codec.digest(saved) == codec.digest(result):
+                return save_explanation(result, folder, origin or origin_of(folder))
+
+        stem = re.sub(r"[^\w-]+", "_", Path(result.name).stem)[:MAX_NAME_LETTERS]
+        folder = self.folder / f"{number:04d}-{stem}"
+        version = 1
+        while folder in self.earlier.get(number, []):
+            version += 1
+            folder = self.folder / f"{number:04d}-{stem}-{version}"
+        return save_explanation(result, folder, origin)
+
+    def _require_none_after(self, last_number: int) -> None:
+        if any(number > last_number for number in self.earlier):
+            raise self._other_report()
+
+    def _other_report(self) -> XplainError:
+        return XplainError(
+            f"{self.folder} holds a report of other images, models or settings. Use a new folder, or replace it with "
+            "replace=True or --replace."
+        )
 
 
-def _same(first: Explanation, second: Explanation) -> bool:
-    """Up to rounding."""
+def _origins(pending: PendingExplanations[Explanation]) -> list[str]:
+    """Return for each image a digest of everything that its explanation depends on."""
+    explainer, images = pending.explainer, pending.images
+    shared = [explainer.settings(), explainer.classifier.fingerprint(), asdict(pending.request)]
+    text = json.dumps(shared, sort_keys=True, default=repr)
+    origins = []
+    for position in range(len(images)):
+        image_digest = images[[position]].fingerprint()
+        origins.append(hashlib.sha256(f"{text} {image_digest}".encode()).hexdigest())
+    return origins
 
-    def parts(one: Explanation) -> list[Any]:
-        return [one.image, one.probabilities, one.saliency, *(edit.image for edit in one.edits() or [])]
 
-    return (type(first), first.target, len(parts(first))) == (type(second), second.target, len(parts(second))) and all(
-        a.shape == b.shape and np.allclose(a, b, rtol=0, atol=0.01 * np.abs(a).max())
-        for a, b in zip(parts(first), parts(second), strict=True)
-    )
+def _explains_same_decision(result: Explanation | Failure, saved: Explanation) -> bool:
+    """Tell whether both are one kind of explanation of one answer, for one image and target."""
+    if isinstance(result, Failure) or type(result) is not type(saved) or result.target != saved.target:
+        return False
+    if result.image.shape != saved.image.shape or not result.probabilities.index.equals(saved.probabilities.index):
+        return False
+    same_image = np.allclose(result.image, saved.image, rtol=0, atol=MAX_ROUNDING)
+    return same_image and np.allclose(result.probabilities, saved.probabilities, rtol=0, atol=MAX_ROUNDING)
 
 
-def _other_report(folder: Path) -> XplainError:
-    return XplainError(
-        f"{folder} holds a report of other images, models or settings. Use a new folder, or replace it with "
-        "replace=True or --replace."
-    )
+def _rows_of(entry: _Entry) -> pd.DataFrame:
+    result, name = entry.result, printable(entry.result.name)
+    if isinstance(result, Failure):
+        return pd.DataFrame({"image": [name], "error": [printable(result.reason)]})
+    rows = result.to_frame().rename_axis("class").reset_index()
+    rows.insert(0, "image", name)
+    saved = entry.folder.name if entry.folder else ""
+    return rows.assign(prediction=result.prediction, queries=result.queries, saved=saved, error="")

@@ -2,9 +2,12 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+import torch
 from helpers import lesion_logits, quiet_fit
 
 import xplain_i2i as xi
+from xplain_i2i.abele.methods import Decoder
+from xplain_i2i.edits.edit import Edit
 from xplain_i2i.stats import balanced_accuracy
 
 
@@ -17,11 +20,33 @@ def test_the_rule_covers_the_image_and_its_exemplars(explanations, classifier, a
     for e in explanations:
         assert e.rule.outcome == e.prediction == e.surrogate.predict(e.code)[0]
         assert e.rule.covers(autoencoder.encode(e.image)).all() and e.rule.covers(e.exemplar_codes).all()
+        assert e.rule.conditions and not e.rule.covers(e.counter_exemplar_codes).any()
         assert set(xi.load_images(e.exemplars).labelled_by(classifier).labels) == {e.prediction}
         np.testing.assert_allclose(autoencoder.decode(e.exemplar_codes, like=e.image), e.exemplars, atol=1e-3)
         assert len(e.exemplars) == 5
         assert min(np.abs(a - b).mean() for a, b in combinations([e.image, *e.exemplars], 2)) > 0.01
-        np.testing.assert_array_equal(e.median_saliency, np.median([e.image - x for x in e.exemplars], axis=0))
+
+
+def test_median_saliency_of_a_known_decoder(autoencoder, monkeypatch):
+    """Every decoded image is darker by 0.2 in a patch of red and lighter by 0.2 in a patch of blue."""
+    change = torch.zeros(3, 32, 32)
+    change[0, :8], change[2, -8:] = -0.2, 0.2
+    decoder = autoencoder.decoder
+
+    def patching(image):
+        def draw(codes):
+            images = (image + change).repeat(len(codes), 1, 1, 1)
+            images[:, 1] += 0.1 * codes[:, 0, None, None].tanh()  # This lets the exemplars differ.
+            images[::7, 0, :8] = 0.9  # A mean would be moved by these few, and a median is not.
+            return images
+
+        return decoder(image)._replace(draw=draw)
+
+    monkeypatch.setattr(autoencoder, "decoder", patching)
+    constant = xi.Classifier(lambda x: torch.tensor([3.0, 0, -1]).expand(len(x), 3), autoencoder.classes, size=32)
+    e = xi.AbeleExplainer(constant, autoencoder, 100, exemplars=21).explain(np.full((32, 32, 3), 0.5))
+    assert 0 < sum(exemplar[0, 0, 0] > 0.8 for exemplar in e.exemplars) < 10
+    np.testing.assert_allclose(e.median_saliency[..., [0, 2]], -change.permute(1, 2, 0)[..., [0, 2]], atol=0.005)
 
 
 def test_counter_exemplars_satisfy_their_rules(explanations):
@@ -68,9 +93,22 @@ def test_no_image_is_queried_twice(autoencoder, unseen, strategy):
     assert e.rule.covers(e.code).all() and e.rule.outcome == "melanoma"
 
 
-def test_two_classes_with_labels_only(few, tmp_path):
-    classifier = xi.Classifier(lambda x: lesion_logits(x)[:, 1] > 0, ["benign", "malignant"], size=32)
-    autoencoder = quiet_fit(xi.Autoencoder, few.labelled_by(classifier), tmp_path)
-    e = xi.AbeleExplainer(classifier, autoencoder, 60).explain(few[1])
-    assert e.rule.outcome == "malignant" and e.rule.covers(e.code).all()
-    assert e.counter_exemplars or any("No counter-exemplar for benign" in line for line in e.warnings)
+def test_two_classes_with_labels_only(few, tmp_path, monkeypatch):
+    """The decoder brightens by the first latent and the model says "light" above 0.6, so the rule is known."""
+    classifier = xi.Classifier(lambda x: x.mean((1, 2, 3)) > 0.6, ["dark", "light"], size=32)
+    autoencoder = quiet_fit(xi.Autoencoder, xi.load_images(list(few), ["dark", "light"] * 12), tmp_path)
+    autoencoder.codebook.codes.normal_(generator=torch.Generator().manual_seed(0))
+
+    def brightening(image):
+        def draw(codes):
+            return image + 0.2 * codes[:, :1, None, None]
+
+        return Decoder(torch.zeros(autoencoder.latents), draw, lambda codes: Edit.adding(draw(codes) - image))
+
+    monkeypatch.setattr(autoencoder, "decoder", brightening)
+    e = xi.AbeleExplainer(classifier, autoencoder).explain(np.full((32, 32, 3), 0.5))
+    (found,) = e.counter_exemplars
+    assert (e.rule.outcome, found.target, found.flipped) == ("dark", "light", True)
+    assert 0.6 < found.image.mean() < 0.63 and all(exemplar.mean() <= 0.6 for exemplar in e.exemplars)
+    bound = e.rule.conditions[0]
+    assert bound.direction[0] > 0.9 and bound.threshold == pytest.approx(0.5, abs=0.15) and e.fidelity > 0.85

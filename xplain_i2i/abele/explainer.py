@@ -1,44 +1,53 @@
 """`AbeleExplainer`."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from xplain_i2i.abele import examples
 from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.abele.neighbourhood import STRATEGIES, Neighbourhood, explore
-from xplain_i2i.abele.space import Point, Space
+from xplain_i2i.abele.space import Point, Space, query_codes
 from xplain_i2i.abele.surrogate import fit_surrogate
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.errors import XplainError, check_choice, check_count, either
-from xplain_i2i.explainer import Case, Explainer, match_classes
+from xplain_i2i.explainer import BatchExplainer, Case, match_classes
 from xplain_i2i.results import AbeleExplanation
 from xplain_i2i.results.rules import Surrogate
-from xplain_i2i.saliency import search as saliency
+from xplain_i2i.saliency.search import SaliencyMap, learn_maps
 from xplain_i2i.stats import balanced_accuracy
+from xplain_i2i.storage import Json
 
-_LEAST_QUERIES = 20
-_MOST_HELD_OUT = 200
-_FOR_SALIENCY = 96
-_UNJUDGED = 2000
-_LOW_FIDELITY = 0.75
-_AUTHORS_QUERIES = 5500 + _FOR_SALIENCY + _MOST_HELD_OUT + 2
+# The budget and its parts were chosen by eye.
+MIN_QUERIES = 20
+DEFAULT_QUERIES = 400
+DEFAULT_QUERIES_PER_CLASS = 50
+FIDELITY_SHARE, MAX_FIDELITY_QUERIES = 0.1, 200
+SALIENCY_SHARE, MAX_SALIENCY_QUERIES = 0.25, 96
+# The authors' neighbourhood has 5,500 points. The last two queries are the prediction and the reconstruction.
+AUTHORS_QUERIES = 5500 + MAX_SALIENCY_QUERIES + MAX_FIDELITY_QUERIES + 2
+
+UNJUDGED_POINTS = 2000  # Chosen by eye. The surrogate learns from them at no cost in queries.
+MIN_GOOD_FIDELITY = 0.75  # Halfway between chance and a perfect rule.
 
 
-class AbeleExplainer(Explainer[AbeleExplanation]):
+class _Fidelity(NamedTuple):
+    accuracy: float
+    point_count: int
+    warnings: list[str]
+
+
+class AbeleExplainer(BatchExplainer[AbeleExplanation]):
     """Explains with a rule, exemplars and counter-exemplars from the latent space around the image.
 
     Args:
         max_queries: 400 by default, or 50 for each class if that is more. A tenth measures fidelity, up to a quarter
-            refines the saliency map, and the rest builds the neighbourhood.
+            makes the saliency map, and the rest builds the neighbourhood.
         neighbourhood: "genetic", "random", "hybrid", "authors", or a `Neighbourhood` of your own.
         exemplars: the most exemplars to return.
     """
-
-    interleaves = True
 
     def __init__(
         self,
@@ -56,117 +65,134 @@ class AbeleExplainer(Explainer[AbeleExplanation]):
         if not isinstance(neighbourhood, Neighbourhood):
             check_choice("neighbourhood", neighbourhood, STRATEGIES)
             neighbourhood = STRATEGIES[neighbourhood]
-        self.autoencoder, self.neighbourhood = autoencoder, neighbourhood
+        self.autoencoder = autoencoder
+        self.neighbourhood = neighbourhood
         self.exemplars = check_count("exemplars", exemplars)
         self._order = match_classes(classifier, autoencoder.classes, "autoencoder")
-        usual = _AUTHORS_QUERIES if neighbourhood.authors else max(400, 50 * len(self._order))
-        super().__init__(
-            classifier, usual if max_queries is None else check_count("max_queries", max_queries, _LEAST_QUERIES)
-        )
+        if max_queries is None:
+            usual_queries = max(DEFAULT_QUERIES, DEFAULT_QUERIES_PER_CLASS * len(self._order))
+            max_queries = AUTHORS_QUERIES if neighbourhood.authors else usual_queries
+        super().__init__(classifier, check_count("max_queries", max_queries, MIN_QUERIES))
 
     @property
     def _image_device(self) -> torch.device:
         return self.autoencoder.device
 
-    def settings(self) -> dict[str, Any]:
-        own = {"neighbourhood": repr(self.neighbourhood), "exemplars": self.exemplars}
-        return super().settings() | own | {"autoencoder": self.autoencoder.fingerprint()}
+    def settings(self) -> Json:
+        return super().settings() | {
+            "neighbourhood": repr(self.neighbourhood),
+            "exemplars": self.exemplars,
+            "autoencoder": self.autoencoder.fingerprint(),
+        }
 
-    def _explain(self, case: Case) -> AbeleExplanation:
-        space = Space(case, self.autoencoder, self._order, calibrated=not self.neighbourhood.authors)
-        warnings = [] if self.autoencoder.quality.learned else [self.autoencoder.quality.verdict]
-        if not self.autoencoder.edits:
-            warnings += _check_reconstruction(space)
+    def _explain_batch(self, cases: list[Case]) -> list[AbeleExplanation]:
+        calibrated = not self.neighbourhood.authors
+        spaces = [Space(case, self.autoencoder, self._order, calibrated) for case in cases]
+        if not self.autoencoder.edits:  # Only a decoder that edits gives back the image itself for its own code.
+            query_codes(spaces, [space.code[None] for space in spaces])
 
-        held_out = min(self.max_queries // 10, _MOST_HELD_OUT)
-        explore(space, self.neighbourhood, case.query.left - held_out - min(_FOR_SALIENCY, self.max_queries // 4))
-        surrogate = fit_surrogate(
-            np.stack([space.code, *(point.code for point in space.points)]),
-            np.stack([case.probabilities, *(point.probabilities for point in space.points)]),
-            space.probes(_UNJUDGED),
-            case.classes,
-        )
-        fidelity, tested, doubts = _fidelity(space, surrogate, held_out)
+        fidelity_queries = min(int(FIDELITY_SHARE * self.max_queries), MAX_FIDELITY_QUERIES)
+        saliency_queries = min(int(SALIENCY_SHARE * self.max_queries), MAX_SALIENCY_QUERIES)
+        explore(spaces, self.neighbourhood, cases[0].query.left - fidelity_queries - saliency_queries)
+        surrogates = [_fit_to_points(space) for space in spaces]
+        fidelities = _measure_fidelity(spaces, surrogates, fidelity_queries)
+        maps = learn_maps(cases)
+        return [self._result(*parts) for parts in zip(spaces, surrogates, fidelities, maps, strict=True)]
 
+    def _result(
+        self, space: Space, surrogate: Surrogate, fidelity: _Fidelity, saliency: SaliencyMap
+    ) -> AbeleExplanation:
+        case = space.case
         rules = surrogate.rules()
-        rule = next(rule for rule in rules if not rule.broken)
-        alike = examples.exemplars(space, rule, self.exemplars)
+        own_rule = next(rule for rule in rules if not rule.broken)
+        alike = examples.exemplars(space, own_rule, self.exemplars)
         counters = examples.counter_exemplars(space, rules)
-        counterfactual_rules, unlike = [pair[0] for pair in counters], [pair[1] for pair in counters]
-        warnings += doubts + _missing(space, alike, unlike)
-        exemplars = [to_array(point.image) for point in alike]
+        counterfactual_rules = [counter.rule for counter in counters]
+        unlike = [counter.point for counter in counters]
+
+        warnings = [] if self.autoencoder.quality.learned else [self.autoencoder.quality.verdict]
+        warnings += _reconstruction_warnings(space) + fidelity.warnings
+        warnings += _missing_examples(space, alike, unlike) + saliency.warnings
         image = to_array(case.image)
+        exemplars = [to_array(point.image) for point in alike]
         return AbeleExplanation(
-            **case.fields(saliency.refine(case, _first_map(space)), warnings),
+            **case.fields(saliency.values, warnings),
             sweeps=examples.sweeps(space, unlike),
             code=space.code,
             surrogate=surrogate,
-            rule=rule,
+            rule=own_rule,
             counterfactual_rules=counterfactual_rules,
             exemplars=exemplars,
-            exemplar_codes=_codes(space, alike),
+            exemplar_codes=_codes_of(alike, space),
             exemplar_probabilities=[float(point.probabilities.max()) for point in alike],
-            counter_exemplars=[case.counterfactual(p.image.float(), p.label, p.probabilities) for p in unlike],
-            counter_exemplar_codes=_codes(space, unlike),
+            counter_exemplars=[case.counterfactual(point.image, point.label, point.probabilities) for point in unlike],
+            counter_exemplar_codes=_codes_of(unlike, space),
             median_saliency=np.median(image - np.stack(exemplars or [image]), axis=0),
-            fidelity=fidelity,
-            fidelity_points=tested,
-            strips=examples.strips(space, [rule, *counterfactual_rules]),
+            fidelity=fidelity.accuracy,
+            fidelity_points=fidelity.point_count,
+            strips=examples.strips(space, [own_rule, *counterfactual_rules]),
         )
 
 
-def _codes(space: Space, points: list[Point]) -> np.ndarray:
+def _codes_of(points: list[Point], space: Space) -> np.ndarray:
     return np.array([point.code for point in points], np.float32).reshape(-1, len(space.code))
 
 
-def _check_reconstruction(space: Space) -> list[str]:
+def _fit_to_points(space: Space) -> Surrogate:
     case = space.case
-    (point,) = space.judge(space.code[None], 1, filtered=False)
-    if point is None or point.label == case.prediction:
-        return []
+    codes = np.stack([space.code, *(point.code for point in space.points)])
+    probabilities = np.stack([case.probabilities, *(point.probabilities for point in space.points)])
+    return fit_surrogate(codes, probabilities, space.probes(UNJUDGED_POINTS), case.classes)
+
+
+def _measure_fidelity(spaces: list[Space], surrogates: list[Surrogate], point_count: int) -> list[_Fidelity]:
+    """Test each surrogate on new probe points."""
+    probes = [space.only_new(space.probes(point_count)) for space in spaces]
+    query_codes(spaces, probes)
+    return [_score(*parts) for parts in zip(spaces, surrogates, probes, strict=True)]
+
+
+def _score(space: Space, surrogate: Surrogate, probes: np.ndarray) -> _Fidelity:
+    """Return the balanced accuracy at "same class or not", with any reason to doubt the rule."""
+    if not len(probes):
+        reason = "Fidelity could not be measured: the autoencoder gives every image the same code."
+        return _Fidelity(float("nan"), 0, [reason])
+    case = space.case
+    keeps_class = np.array([point.label == case.prediction for point in space.points_at(probes)])
+    accuracy = balanced_accuracy(keeps_class, surrogate.predict(probes) == case.classes[case.prediction])
+    warnings = []
+    if keeps_class.all() or not keeps_class.any():
+        warnings.append("Every point that tested the rule fell on one side, so fidelity says nothing of its boundary.")
+    elif accuracy < MIN_GOOD_FIDELITY:
+        warnings.append("Fidelity is low: the rule is a poor guide to the classifier near this image.")
+    return _Fidelity(accuracy, len(probes), warnings)
+
+
+def _reconstruction_warnings(space: Space) -> list[str]:
+    case = space.case
     return [
         f"The classifier calls the autoencoder's reconstruction of this image {case.classes[point.label]}, so the rule "
         "says little about the image itself. The default preset reconstructs exactly."
+        for point in space.points_at(space.code[None])
+        if point.label != case.prediction
     ]
 
 
-def _fidelity(space: Space, surrogate: Surrogate, count: int) -> tuple[float, int, list[str]]:
-    """Balanced accuracy on new probe points, how many there were, and any reason to doubt the rule."""
-    case = space.case
-    probes = space.probes(count)
-    points = [p for p in space.judge(probes[[not space.knows(code) for code in probes]], count, filtered=False) if p]
-    if not points:
-        return float("nan"), 0, ["Fidelity could not be measured: the autoencoder gives every image the same code."]
-    truth = np.array([point.label == case.prediction for point in points])
-    fidelity = balanced_accuracy(truth, surrogate.predict(_codes(space, points)) == case.classes[case.prediction])
-    doubts = []
-    if truth.all() or not truth.any():
-        doubts.append("Every point that tested the rule fell on one side, so fidelity says nothing of its boundary.")
-    elif fidelity < _LOW_FIDELITY:
-        doubts.append("Fidelity is low: the rule is a poor guide to the classifier near this image.")
-    return fidelity, len(points), doubts
-
-
-def _missing(space: Space, alike: list[Point], unlike: list[Point]) -> list[str]:
+def _missing_examples(space: Space, alike: list[Point], unlike: list[Point]) -> list[str]:
     """Say which examples were not found, and why."""
-    case, lines = space.case, []
+    case = space.case
     tried = f"none of the {len(space.points)} edits tried"
+    lines = []
     if not alike:
         lines.append(f"No exemplar: {tried} both satisfies the rule and is called {case.classes[case.prediction]}.")
-    missed = [case.classes[label] for label in case.toward if label not in {point.label for point in unlike}]
-    if unseen := [name for name in missed if not examples.confirmed(space, name)]:
+
+    reached = {point.label for point in unlike}
+    missed = [case.classes[label] for label in case.toward if label not in reached]
+    never_chosen = [name for name in missed if not examples.confirmed(space, name)]
+    without_rule = [name for name in missed if name not in never_chosen]
+    if never_chosen:
         invalid = f" ({space.rejected} more failed the validity check)" if space.rejected else ""
-        lines.append(f"No counter-exemplar for {either(unseen)}: the classifier chose it for {tried}{invalid}.")
-    if unruled := [name for name in missed if name not in unseen]:
-        lines.append(f"No counter-exemplar for {either(unruled)}: too few edits reached it to form a rule.")
+        lines.append(f"No counter-exemplar for {either(never_chosen)}: the classifier chose it for {tried}{invalid}.")
+    if without_rule:
+        lines.append(f"No counter-exemplar for {either(without_rule)}: too few edits reached it to form a rule.")
     return lines
-
-
-def _first_map(space: Space) -> Tensor:
-    """Where the edits that cost the target class most changed the image, less where those that gained it did."""
-    case = space.case
-    total = torch.zeros_like(case.image[0])
-    for point in space.points:
-        loss = case.probabilities[case.target] - point.probabilities[case.target]
-        total += (point.image - case.image).abs().mean(0) * (loss / (point.distance + 1e-3))
-    return total

@@ -2,21 +2,37 @@
 
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 from deap import base, tools
+from scipy.special import expit
 
-from xplain_i2i.abele.space import Point, Space
+from xplain_i2i.abele.space import Point, Space, query_codes
 from xplain_i2i.errors import XplainError, check_count
 
-_RANDOM_STATE = threading.Lock()
+# The default search's constants were chosen by eye. A "way" is a share of the distance to a real code.
+AIMED_SHARE = 1 / 8  # Of the first points, this many head for the own class, and as many for the wanted ones.
+MIN_AIMED_WAY = 0.8
+MIN_PROBE_WAY = 0.2
+RIGHT_SIDE_REWARD = 2.0  # It outweighs the boundary's term, which is at most 1.
+BOUNDARY_WIDTH = 4.0  # In log-odds.
+DISTANCE_PENALTY = 0.1
+MIN_TURN, MAX_TURN = 0.3, 1.2  # A mutation's step toward a real code, relative to its distance from the image.
+MIN_STRETCH, MAX_STRETCH = 0.75, 1.25  # How it then changes that distance.
+
+AUTHORS_STEEPNESS = 10  # Of the sigmoid in the ABELE authors' fitness.
+TINY = 1e-9  # It guards divisions.
+
+_global_random_state = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Neighbourhood:
+    """How ABELE chooses the points that it shows to the classifier."""
+
     random_share: float = 0.0
     """The part of the queries that goes to draws from the prior."""
     generations: int = 3
@@ -42,108 +58,141 @@ STRATEGIES = {
 }
 
 
+def explore(spaces: Sequence[Space], settings: Neighbourhood, budget: int) -> None:
+    """Add judged points to each space, for at most `budget` queries in each."""
+    last_query = {space: space.case.query.spent + budget for space in spaces}
+
+    def query_within_budget(codes: list[np.ndarray]) -> None:
+        affordable = []
+        for space, own_codes in zip(spaces, codes, strict=True):
+            queries_left = last_query[space] - space.case.query.spent
+            affordable.append(space.only_new(space.only_valid(own_codes))[:queries_left])
+        query_codes(spaces, affordable)
+
+    prior_count = round(budget * settings.random_share)
+    if prior_count:
+        query_within_budget([space.prior_codes(prior_count) for space in spaces])
+    genetic_budget = budget - prior_count
+    if genetic_budget < 1:
+        return
+
+    first_count = 0 if settings.authors else (genetic_budget + 1) // 2
+    if first_count:
+        query_within_budget([_first_codes(space, first_count) for space in spaces])
+    population_size = max(2, (genetic_budget - first_count) // (2 * settings.generations))
+    evolutions = [_Evolution(space, settings, population_size) for space in spaces]
+    for _ in range(settings.generations):
+        query_within_budget([evolution.next_generation() for evolution in evolutions])
+
+
+def _first_codes(space: Space, count: int) -> np.ndarray:
+    """Return probes toward any class, and some that go far toward the own class and the wanted ones."""
+    aimed_count = int(count * AIMED_SHARE)
+    anywhere = space.probes(count - 2 * aimed_count, min_way=MIN_PROBE_WAY)
+    toward_own = space.probes(aimed_count, [space.case.prediction], MIN_AIMED_WAY)
+    toward_wanted = space.probes(aimed_count, space.case.toward, MIN_AIMED_WAY)
+    return np.concatenate([anywhere, toward_own, toward_wanted])
+
+
 class _Fitness(base.Fitness):
     weights = (1.0,)
 
 
 class _Individual(list[float]):
-    def __init__(self, code: np.ndarray | list[float], fitness: float = 0.0) -> None:
+    """A code in the form that DEAP's operators take."""
+
+    def __init__(self, code: np.ndarray, fitness: float = 0.0) -> None:
         super().__init__(code)
         self.fitness = _Fitness((fitness,))
 
 
-def explore(space: Space, settings: Neighbourhood, budget: int) -> None:
-    """Spend at most `budget` queries."""
-    query = space.case.query
-    end = query.spent + budget
-    if drawn := round(budget * settings.random_share):
-        space.judge(space.prior(drawn), drawn)
-    if (budget := budget - drawn) < 1:
-        return
-    if settings.authors:
-        parents = [[_Individual(space.code)]] * 2
-    else:
-        first = _first_points(space, (budget + 1) // 2)
-        space.judge(first, budget)
-        budget -= len(first)
-        parents = _populations(space, space.points, space.points, settings)
-    size = max(2, budget // (2 * settings.generations))
+class _Evolution:
+    """Two populations around one image. One is bred to keep the image's class, and the other to change it."""
 
-    generator = random.Random(int(space.case.rng.integers(2**63)))
-    for _ in range(settings.generations):
-        with _drawing_from(generator):
-            children = [_breed(space, population, size, settings) for population in parents]
-        judged = space.judge(np.array(children).reshape(-1, len(space.code)), end - query.spent)
-        # The authors replace each generation. Otherwise every point so far may be a parent.
-        same, other = ([point for point in half if point] for half in (judged[:size], judged[size:]))
-        if not settings.authors:
-            same = other = space.points
-        parents = _populations(space, same, other, settings)
+    def __init__(self, space: Space, settings: Neighbourhood, population_size: int) -> None:
+        self.space = space
+        self.settings = settings
+        self.population_size = population_size
+        self.generator = random.Random(int(space.case.rng.integers(2**63)))
+        self.keeping = self.changing = np.empty((0, len(space.code)))
+
+    def next_generation(self) -> np.ndarray:
+        """Return the children of both populations. They must be judged before the next call."""
+        with _drawing_from(self.generator):
+            self.keeping = self._breed(self._parents(self.keeping, keeps_class=True))
+            self.changing = self._breed(self._parents(self.changing, keeps_class=False))
+        return np.concatenate([self.keeping, self.changing])
+
+    def _parents(self, last_generation: np.ndarray, keeps_class: bool) -> list[_Individual]:
+        """The authors replace each generation. Otherwise every point so far may be a parent."""
+        if self.settings.authors:
+            points, fitness = self.space.points_at(last_generation), _authors_fitness
+        else:
+            points, fitness = self.space.points, _boundary_fitness
+        parents = [_Individual(point.code, fitness(self.space, point, keeps_class)) for point in points]
+        return parents or [_Individual(self.space.code)]
+
+    def _breed(self, parents: list[_Individual]) -> np.ndarray:
+        chosen = tools.selTournament(parents, self.population_size, self.settings.tournament)
+        children = [list(parent) for parent in chosen]
+        for first, second in zip(children[::2], children[1::2], strict=False):
+            if random.random() < self.settings.crossover:
+                self._cross(first, second)
+        for child in children:
+            if random.random() < self.settings.mutation:
+                self._mutate(child)
+        return np.array(children, np.float32)
+
+    def _cross(self, first: list[float], second: list[float]) -> None:
+        if self.settings.authors:
+            tools.cxTwoPoint(first, second)
+        else:
+            tools.cxBlend(first, second, alpha=0.0)
+
+    def _mutate(self, child: list[float]) -> None:
+        """The authors redraw one latent. Otherwise the child turns toward a real code, at about the same distance."""
+        if self.settings.authors:
+            child[random.randrange(len(child))] = random.gauss(0, 1)
+            return
+        offset = np.array(child) - self.space.code
+        to_real_code = self.space.real_codes(1)[0] - self.space.code
+        reach = np.linalg.norm(offset) or np.linalg.norm(to_real_code)
+        turned = offset + random.uniform(MIN_TURN, MAX_TURN) * reach * _unit(to_real_code)
+        child[:] = self.space.code + random.uniform(MIN_STRETCH, MAX_STRETCH) * reach * _unit(turned)
 
 
-def _first_points(space: Space, count: int) -> np.ndarray:
-    """Mostly probes toward any class, and some that go far toward the own class and the wanted ones."""
-    case, aimed = space.case, count // 8
-    return np.concatenate(
-        [
-            space.probes(count - 2 * aimed, least=0.2),
-            space.probes(aimed, [case.prediction], least=0.8),
-            space.probes(aimed, case.toward, least=0.8),
-        ]
-    )
-
-
-def _populations(
-    space: Space, same: list[Point], other: list[Point], settings: Neighbourhood
-) -> list[list[_Individual]]:
-    fitness = _authors_fitness if settings.authors else _boundary_fitness
-    return [
-        [_Individual(point.code, fitness(space, point, wanted)) for point in points] or [_Individual(space.code)]
-        for points, wanted in ((same, True), (other, False))
-    ]
-
-
-def _boundary_fitness(space: Space, point: Point, same: bool) -> float:
+def _boundary_fitness(space: Space, point: Point, keeps_class: bool) -> float:
     """Being on the wanted side counts most, then being near the decision boundary, then being near the image."""
     case = space.case
-    on_side = point.label == case.prediction if same else point.label in case.toward
-    margin = abs(point.margins[case.prediction])
-    return 2.0 * on_side - np.tanh(margin / 4) - 0.1 * float(np.sqrt(np.mean((point.code - space.code) ** 2)))
+    on_right_side = point.label == case.prediction if keeps_class else point.label in case.toward
+    from_boundary = np.tanh(abs(point.margins[case.prediction]) / BOUNDARY_WIDTH)
+    from_image = np.sqrt(np.mean(np.square(point.code - space.code)))
+    return float(RIGHT_SIDE_REWARD * on_right_side - from_boundary - DISTANCE_PENALTY * from_image)
 
 
-def _authors_fitness(space: Space, point: Point, same: bool) -> float:
-    def sigmoid(value: float) -> float:
-        return float(1 / (1 + np.exp(-10 * (value - 0.5))))
+def _authors_fitness(space: Space, point: Point, keeps_class: bool) -> float:
+    """Nearness to the image and being on the wanted side count equally. An exact copy earns nothing for nearness."""
+    total_variance = max(np.var(space.code) + np.var(point.code), TINY)
+    gap = 0.5 * np.var(space.code - point.code) / total_variance
+    nearness = _soft_step(1 - gap)
+    agreement = _soft_step(float(point.label == space.case.prediction))
+    if not keeps_class:
+        return (nearness + 1 - agreement) / 2
+    return (nearness + agreement) / 2 if gap > 0 else agreement / 2
 
-    gap = 0.5 * np.var(space.code - point.code) / max(np.var(space.code) + np.var(point.code), 1e-12)
-    agreement = sigmoid(float(point.label == space.case.prediction))
-    if same:
-        return 0.5 * sigmoid(1 - gap) * float(gap > 0) + 0.5 * agreement
-    return 0.5 * sigmoid(1 - gap) + 0.5 * (1 - agreement)
+
+def _soft_step(value: float) -> float:
+    return float(expit(AUTHORS_STEEPNESS * (value - 0.5)))
 
 
-def _breed(space: Space, parents: list[_Individual], size: int, settings: Neighbourhood) -> list[list[float]]:
-    children = [list(parent) for parent in tools.selTournament(parents, size, settings.tournament)]
-    for first, second in zip(children[::2], children[1::2], strict=False):
-        if random.random() < settings.crossover:
-            tools.cxTwoPoint(first, second) if settings.authors else tools.cxBlend(first, second, alpha=0.0)
-    for child in children:
-        if random.random() >= settings.mutation:
-            continue
-        if settings.authors:
-            child[random.randrange(len(child))] = random.gauss(0, 1)
-        else:  # Turn toward another real code, at about the same distance from the image.
-            offset, turn = np.array(child) - space.code, space.real(1)[0] - space.code
-            reach = np.linalg.norm(offset) or np.linalg.norm(turn)
-            offset = offset + random.uniform(0.3, 1.2) * reach * turn / (np.linalg.norm(turn) + 1e-9)
-            child[:] = space.code + offset * random.uniform(0.75, 1.25) * reach / (np.linalg.norm(offset) + 1e-9)
-    return children
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / (np.linalg.norm(vector) + TINY)
 
 
 @contextmanager
 def _drawing_from(generator: random.Random) -> Iterator[None]:
-    """DEAP draws from Python's global generator."""
-    with _RANDOM_STATE:
+    """DEAP draws from Python's global generator. Lend it this one's state, and then restore its own."""
+    with _global_random_state:
         state = random.getstate()
         random.setstate(generator.getstate())
         try:

@@ -1,7 +1,9 @@
 """The latent space around one image, and every point in it that the classifier has judged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,20 +11,29 @@ from torch import Tensor
 
 from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.data.pixels import distance, with_channels
-from xplain_i2i.explainer import Case
+from xplain_i2i.explainer import Case, query_together
 from xplain_i2i.stats import margins
 
-_UNUSUAL = 0.01
-_DRAWS = 8
+# These were chosen by eye.
+CALIBRATION_CODES = 512  # How many real codes set the threshold of validity.
+UNUSUAL_SHARE = 0.01  # A code is invalid if it scores below this share of them.
+OWN_SCORE_SLACK = 0.1  # A code whose logit is within this of the image's own is always valid.
+DRAWS_PER_PRIOR_CODE = 8  # Drawing from the prior gives up after this many tries for each code.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Point:
+    """A code, its image, and the classifier's answer for exactly that image."""
+
     code: np.ndarray
-    image: Tensor
-    """In half precision. The classifier saw exactly these values."""
+    half_image: Tensor
+    """Hundreds are kept, so they are in half precision."""
     probabilities: np.ndarray
     distance: float
+
+    @property
+    def image(self) -> Tensor:
+        return self.half_image.float()
 
     @cached_property
     def label(self) -> int:
@@ -34,60 +45,107 @@ class Point:
 
 
 class Space:
+    code: np.ndarray
+    """The explained image's own code."""
+    rejected: int
+    """How many codes were not queried because they were invalid."""
+
     def __init__(self, case: Case, autoencoder: Autoencoder, order: list[int], calibrated: bool) -> None:
-        """`order` maps the classifier's classes to the autoencoder's."""
-        self.case, self._autoencoder = case, autoencoder
-        own, self._draw, _ = autoencoder.decoder(case.image)
-        self.code: np.ndarray = own.cpu().numpy()
-        book = autoencoder.codebook
-        self._real = book.codes.cpu().numpy()
-        self._real_labels = np.argsort(order)[book.labels.cpu().numpy()]
-        # A trained discriminator is near 0.5 everywhere, so its score is compared with those of real images.
-        scores = autoencoder.validity(torch.cat([own[None], book.codes[:512]]))
-        self._least_valid = min(float(scores[1:].quantile(_UNUSUAL)), float(scores[0]) - 0.1) if calibrated else 0.0
-        self._seen: dict[bytes, Point] = {}
+        """Read the case's image.
+
+        Args:
+            order: where each of the classifier's classes stands among the autoencoder's.
+            calibrated: judge validity against real codes, and not by the paper's fixed threshold.
+        """
+        self.case = case
+        self._autoencoder = autoencoder
+        self._decoder = autoencoder.decoder(case.image)
+        self.code = self._decoder.code.cpu().numpy()
+        self._real_codes = autoencoder.codebook.codes.cpu().numpy()
+        self._real_labels = np.argsort(order)[autoencoder.codebook.labels.cpu().numpy()]
+        self._min_validity = _calibrated_validity(autoencoder, self._decoder.code) if calibrated else 0.0
+        self._points: dict[bytes, Point] = {}
         self.rejected = 0
 
     @property
     def points(self) -> list[Point]:
-        return list(self._seen.values())
+        return list(self._points.values())
 
     def decode(self, codes: np.ndarray) -> Tensor:
-        return with_channels(self._draw(torch.from_numpy(codes).float()), len(self.case.image)).clamp(0, 1)
+        images = self._decoder.draw(torch.from_numpy(codes).float())
+        return with_channels(images, len(self.case.image)).clamp(0, 1)
 
-    def real(self, count: int, classes: list[int] | None = None) -> np.ndarray:
-        """Codes of training images."""
-        among = self._real if classes is None else self._real[np.isin(self._real_labels, classes)]
-        among = among if len(among) else self._real
-        return among[self.case.rng.integers(len(among), size=count)]
+    def real_codes(self, count: int, classes: list[int] | None = None) -> np.ndarray:
+        """Draw the codes of training images, from these classes if there are any."""
+        codes = self._real_codes
+        if classes is not None and np.isin(self._real_labels, classes).any():
+            codes = codes[np.isin(self._real_labels, classes)]
+        return codes[self.case.rng.integers(len(codes), size=count)]
 
-    def probes(self, count: int, classes: list[int] | None = None, least: float = 0.0) -> np.ndarray:
-        """Points on the way to real codes."""
-        way = self.case.rng.uniform(least, 1, (count, 1))
-        return (self.code + way * (self.real(count, classes) - self.code)).astype(np.float32)
+    def probes(self, count: int, classes: list[int] | None = None, min_way: float = 0.0) -> np.ndarray:
+        """Draw points on the way to real codes, each at least `min_way` of the way there."""
+        ways = self.case.rng.uniform(min_way, 1, (count, 1))
+        offsets = self.real_codes(count, classes) - self.code
+        return (self.code + ways * offsets).astype(np.float32)
 
-    def prior(self, count: int) -> np.ndarray:
-        """Valid draws from the prior: fewer than asked for if a bounded number of tries finds too few."""
-        drawn = self.case.rng.standard_normal((_DRAWS * count, len(self.code)), np.float32)
-        return drawn[self.valid(drawn)][:count]
+    def prior_codes(self, count: int) -> np.ndarray:
+        """Draw valid codes from the prior. There may be fewer than were asked for."""
+        drawn = self.case.rng.standard_normal((DRAWS_PER_PRIOR_CODE * count, len(self.code)), np.float32)
+        return drawn[self.is_valid(drawn)][:count]
 
-    def valid(self, codes: np.ndarray) -> np.ndarray:
-        return self._autoencoder.validity(torch.from_numpy(codes)).numpy() > self._least_valid
+    def is_valid(self, codes: np.ndarray) -> np.ndarray:
+        return self._autoencoder.validity(torch.from_numpy(codes).float()).numpy() > self._min_validity
 
-    def knows(self, code: np.ndarray) -> bool:
-        return code.astype(np.float32).tobytes() in self._seen
+    def only_valid(self, codes: np.ndarray) -> np.ndarray:
+        """Drop the invalid codes, and count them in `rejected`."""
+        valid = codes[self.is_valid(codes)] if len(codes) else codes
+        self.rejected += len(codes) - len(valid)
+        return valid
 
-    def judge(self, codes: np.ndarray, limit: int, filtered: bool = True) -> list[Point | None]:
-        """Query at most `limit` new, valid codes. A known code costs nothing, and one left unjudged gives None."""
-        codes = codes.astype(np.float32)
-        valid = self.valid(codes) if filtered and len(codes) else np.ones(len(codes), bool)
-        self.rejected += int((~valid).sum())
-        fresh = list({code.tobytes(): code for code in codes[valid] if not self.knows(code)}.values())[: max(0, limit)]
-        for part in self.case.query.chunks(len(fresh), self.case.image):
-            images = self.decode(np.stack(fresh[part])).half()
-            shown = images.float()
-            judged = zip(
-                fresh[part], images, self.case.query(shown), distance(shown, self.case.image).tolist(), strict=True
-            )
-            self._seen |= {point[0].tobytes(): Point(*point) for point in judged}
-        return [self._seen.get(code.tobytes()) for code in codes]
+    def only_new(self, codes: np.ndarray) -> np.ndarray:
+        """Drop the codes that were judged already, and any repeats."""
+        row_of_code = {_key(code): row for row, code in enumerate(codes)}
+        rows = [row for key, row in row_of_code.items() if key not in self._points]
+        return codes[rows].astype(np.float32)
+
+    def points_at(self, codes: np.ndarray) -> list[Point]:
+        """Return the points of those codes that have been judged."""
+        return [self._points[_key(code)] for code in codes if _key(code) in self._points]
+
+    def add(self, point: Point) -> None:
+        self._points[_key(point.code)] = point
+
+
+class _Drawn(NamedTuple):
+    space: Space
+    code: np.ndarray
+    half_image: Tensor
+
+
+def query_codes(spaces: Sequence[Space], codes: Sequence[np.ndarray]) -> None:
+    """Decode each space's codes, ask the classifier about all of them together, and add the points to their spaces."""
+    drawn: list[_Drawn] = []
+    for space, own_codes in zip(spaces, codes, strict=True):
+        for rows in space.case.query.chunks(len(own_codes), space.case.image):
+            images = space.decode(own_codes[rows]).half()
+            drawn += [_Drawn(space, code, image) for code, image in zip(own_codes[rows], images, strict=True)]
+
+    first_case = spaces[0].case
+    for rows in first_case.query.chunks(len(drawn), first_case.image):
+        chunk = drawn[rows]
+        images = torch.stack([item.half_image for item in chunk]).float()
+        answers = query_together([item.space.case for item in chunk], images.split(1))
+        for item, image, probabilities in zip(chunk, images, answers, strict=True):
+            change = float(distance(image, item.space.case.image))
+            item.space.add(Point(item.code, item.half_image, probabilities[0], change))
+
+
+def _calibrated_validity(autoencoder: Autoencoder, own_code: Tensor) -> float:
+    """A trained discriminator is near 0.5 everywhere, so its threshold is set from the scores of real codes."""
+    scores = autoencoder.validity(torch.cat([own_code[None], autoencoder.codebook.codes[:CALIBRATION_CODES]]))
+    own_score, real_scores = float(scores[0]), scores[1:]
+    return min(float(real_scores.quantile(UNUSUAL_SHARE)), own_score - OWN_SCORE_SLACK)
+
+
+def _key(code: np.ndarray) -> bytes:
+    return code.astype(np.float32).tobytes()

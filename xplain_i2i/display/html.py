@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
@@ -14,17 +14,24 @@ from PIL import Image
 from xplain_i2i.display.maps import as_bytes
 from xplain_i2i.display.sheet import Sheet
 
-_LONGEST = 384
-_LONGEST_LOSSLESS = 128
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# These were chosen by eye, to keep a page small and sharp.
+MAX_SIDE = 384
+MAX_LOSSLESS_SIDE = 128
+JPEG_QUALITY = 92
+PNG_EFFORT = 3
+MIN_WHOLE_NUMBER = 100  # A table shows a number this large without decimals.
 
 
 def rendered(sheet: Sheet) -> Markup:
-    """One sheet without styles. This takes far less memory than its arrays."""
+    """Return one sheet without styles. This takes far less memory than its arrays."""
     return Markup(_templates().get_template("sheet.html").render(sheet=sheet))
 
 
 def fragment(sheet: Sheet) -> str:
-    """One sheet with its styles, for a notebook."""
+    """Return one sheet with its styles, for a notebook."""
     return _templates().get_template("style.html").render() + str(rendered(sheet))
 
 
@@ -42,15 +49,15 @@ def _templates() -> Environment:
 
 def _data_uri(image: np.ndarray, lossless: bool = True) -> str:
     picture = Image.fromarray(as_bytes(image))
-    picture.thumbnail((_LONGEST, _LONGEST))
+    picture.thumbnail((MAX_SIDE, MAX_SIDE))
     buffer = io.BytesIO()
-    kind = "png" if lossless and max(picture.size) <= _LONGEST_LOSSLESS else "jpeg"
-    picture.save(buffer, kind, compress_level=3, quality=92, subsampling=0)
+    kind = "png" if lossless and max(picture.size) <= MAX_LOSSLESS_SIDE else "jpeg"
+    picture.save(buffer, kind, compress_level=PNG_EFFORT, quality=JPEG_QUALITY, subsampling=0)
     return _uri(buffer.getvalue(), kind)
 
 
-def _chart_uri(chart: Any) -> str:
-    from xplain_i2i.display.figure import png
+def _chart_uri(chart: "Figure") -> str:
+    from xplain_i2i.display.figure import png  # Matplotlib takes a second to import.
 
     return _uri(png(chart), "png")
 
@@ -60,6 +67,8 @@ def _uri(content: bytes, kind: str) -> str:
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "–" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3f}"
-    return str(value)
+    if not isinstance(value, float):
+        return str(value)
+    if np.isnan(value):
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= MIN_WHOLE_NUMBER else f"{value:.3f}"

@@ -2,25 +2,29 @@
 
 import numpy as np
 
-
-def as_rgb(image: np.ndarray) -> np.ndarray:
-    return np.broadcast_to(image, (*image.shape[:2], 3))
+# These were chosen by eye.
+RED, BLUE = (0.85, 0.1, 0.1), (0.1, 0.35, 0.9)
+DARKEST_GREY = 0.35  # An image under an overlay is lightened, so that the colours stand out.
+MAX_OPACITY = 0.75
 
 
 def as_bytes(image: np.ndarray) -> np.ndarray:
-    return (as_rgb(image).clip(0, 1) * 255).round().astype(np.uint8)
+    """Return a grey or colour image as 8-bit RGB."""
+    rgb = np.broadcast_to(image, (*image.shape[:2], 3))
+    return (rgb.clip(0, 1) * 255).round().astype(np.uint8)
 
 
 def heat(values: np.ndarray, top: float) -> np.ndarray:
-    """Black at zero, yellow at `top`."""
-    from matplotlib import colormaps
+    """Colour the values from black at zero to yellow at `top`."""
+    from matplotlib import colormaps  # Matplotlib takes a second to import.
 
     return colormaps["inferno"](values / top)[..., :3]
 
 
 def overlay(image: np.ndarray, signed: np.ndarray) -> np.ndarray:
-    """The image in pale grey, red where the map is positive and blue where it is negative."""
-    strength = signed[..., None] / max(float(np.abs(signed).max()), 1e-12)
-    colour = np.where(strength > 0, (0.85, 0.1, 0.1), (0.1, 0.35, 0.9))
-    grey = 0.35 + 0.65 * image.mean(-1, keepdims=True)
-    return grey + 0.75 * np.abs(strength) * (colour - grey)
+    """Show the image in pale grey, tinted red where the map is positive and blue where it is negative."""
+    largest = float(np.abs(signed).max()) or 1.0
+    strength = signed[..., None] / largest
+    colour = np.where(strength > 0, RED, BLUE)
+    grey = DARKEST_GREY + (1 - DARKEST_GREY) * image.mean(axis=-1, keepdims=True)
+    return grey + MAX_OPACITY * np.abs(strength) * (colour - grey)

@@ -2,29 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# These were chosen by eye, to fit a tile's width.
+BAR_LETTERS = 20
+MIN_BAR_LABEL_LETTERS = 11
+TAIL_SHARE = 3 / 8  # How much of a shortened name comes from its end.
+
 Mark = Literal["plain", "focus", "failed"]
+
+
+def printable(text: str) -> str:
+    """Escape the bytes of a file name in an old encoding, which no table, page or figure can hold."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def shortened(text: str, longest: int) -> str:
     """Cut in the middle, since long names often differ only at one end."""
-    tail = longest * 3 // 8
-    return text if len(text) <= longest else f"{text[: longest - tail - 1]}…{text[-tail:]}"
+    tail = int(longest * TAIL_SHARE)
+    head = longest - tail - 1
+    return text if len(text) <= longest else f"{text[:head]}…{text[-tail:]}"
 
 
 @dataclass(frozen=True)
 class Bar:
+    """A labelled value, on a bar that is filled to `fraction`."""
+
     label: str
     fraction: float
     value: str
 
     @property
     def short_label(self) -> str:
-        return shortened(self.label, max(11, 20 - len(self.value)))
+        return shortened(self.label, max(MIN_BAR_LABEL_LETTERS, BAR_LETTERS - len(self.value)))
 
 
 @dataclass(frozen=True)
@@ -51,7 +67,7 @@ class Section:
     title: str
     caption: str
     tiles: Sequence[Tile] = ()
-    charts: Sequence[Any] = ()
+    charts: Sequence["Figure"] = ()
     """Matplotlib figures. They and the table appear in HTML only."""
     table: pd.DataFrame | None = None
     sliders: Sequence[Slider] = ()

@@ -8,14 +8,18 @@ import pandas as pd
 from xplain_i2i.display import maps
 from xplain_i2i.display.sheet import Bar, Section, Tile
 from xplain_i2i.results import codec
-from xplain_i2i.results.explanation import Counterfactual, Explanation
-from xplain_i2i.results.rules import Condition, Rule, Surrogate
+from xplain_i2i.results.counterfactual import Counterfactual
+from xplain_i2i.results.explanation import Explanation
+from xplain_i2i.results.pictures import HasPictures
+from xplain_i2i.results.rules import Rule, Surrogate
 
 
 @codec.saveable
 @dataclass(frozen=True, eq=False, repr=False)
-class Strip:
+class Strip(HasPictures):
     """The image moved along one direction."""
+
+    PICTURES = ("images",)
 
     positions: list[float]
     images: list[np.ndarray]
@@ -23,6 +27,8 @@ class Strip:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class AbeleExplanation(Explanation):
+    PICTURES = ("image", "exemplars")
+
     code: np.ndarray
     surrogate: Surrogate
     rule: Rule
@@ -46,15 +52,11 @@ class AbeleExplanation(Explanation):
     def to_frame(self) -> pd.DataFrame:
         rules = {rule.outcome: repr(rule) for rule in [self.rule, *self.counterfactual_rules]}
         distances = {item.target: item.distance for item in self.counter_exemplars}
-        return (
-            super()
-            .to_frame()
-            .assign(
-                rule=pd.Series(rules),
-                counterfactual_distance=pd.Series(distances, dtype=float),
-                fidelity=self.fidelity,
-            )
-        )
+        table = super().to_frame()
+        table["rule"] = pd.Series(rules)
+        table["counterfactual_distance"] = pd.Series(distances, dtype=float)
+        table["fidelity"] = self.fidelity
+        return table
 
     def edits(self) -> list[Counterfactual]:
         return self.counter_exemplars
@@ -67,36 +69,41 @@ class AbeleExplanation(Explanation):
         ]
 
     def _sections(self) -> list[Section]:
-        exemplars = [
-            Tile(f"Exemplar {number}", [image], [Bar(self.prediction, probability, f"{probability:.0%}")])
-            for number, (image, probability) in enumerate(
-                zip(self.exemplars, self.exemplar_probabilities, strict=True), 1
-            )
-        ]
-        if exemplars:
-            median = maps.overlay(self.image, self.median_saliency.mean(-1))
-            note = "Median saliency: red where the input is lighter than its exemplars, blue where darker"
-            exemplars.append(Tile("Input less exemplars", [median], caption=note))
-        sections = [
-            Section(
-                f"Exemplars: other images that are still {self.prediction}",
-                f"Each satisfies the rule and was confirmed by the classifier. {self._saliency_key()}",
-                [self._input_tile(), *exemplars],
-            )
-        ]
+        sections = [self._exemplar_section()]
         if self.counter_exemplars:
-            title = "Counter-exemplars: edits that change the classifier's mind"
-            caption = "Each satisfies the counterfactual rule beneath it and was confirmed by the classifier."
-            notes = ["If " + "\nand ".join(map(repr, rule.conditions)) for rule in self.counterfactual_rules]
-            sections.append(self._counterfactual_section(title, caption, self.counter_exemplars, notes))
-        return sections + self._slider_sections() + [self._strip_section(name) for name in self.strips]
+            sections.append(self._counter_exemplar_section())
+        sections += self._tiles.slider_sections(self.counter_exemplars, self.sweeps)
+        sections += [self._strip_section(name) for name in self.strips]
+        return sections
+
+    def _exemplar_section(self) -> Section:
+        tiles = [self._tiles.input(self.saliency)]
+        for index, probability in enumerate(self.exemplar_probabilities):
+            bar = Bar(self.prediction, probability, f"{probability:.0%}")
+            tiles.append(Tile(f"Exemplar {index + 1}", [self.exemplars[index]], [bar]))
+        if self.exemplars:
+            median = maps.overlay(self.image, self.median_saliency.mean(axis=-1))
+            note = "Median saliency: red where the input is lighter than its exemplars, blue where darker"
+            tiles.append(Tile("Input less exemplars", [median], caption=note))
+        title = f"Exemplars: other images that are still {self.prediction}"
+        caption = f"Each satisfies the rule and was confirmed by the classifier. {self._saliency_key}"
+        return Section(title, caption, tiles)
+
+    def _counter_exemplar_section(self) -> Section:
+        title = "Counter-exemplars: edits that change the classifier's mind"
+        caption = "Each satisfies the counterfactual rule beneath it and was confirmed by the classifier."
+        notes = ["If " + "\nand ".join(map(repr, rule.conditions)) for rule in self.counterfactual_rules]
+        return self._tiles.counterfactual_section(title, caption, self.counter_exemplars, notes)
 
     def _strip_section(self, name: str) -> Section:
-        bounds: list[Condition] = [condition for condition in self.rule.conditions if condition.name == name]
-        strip, tiles = self.strips[name], []
+        bounds = [condition for condition in self.rule.conditions if condition.name == name]
+        strip = self.strips[name]
+        tiles = []
         for position, image in zip(strip.positions, strip.images, strict=True):
-            holds = all(bound.holds(position * bound.direction) for bound in bounds)
-            heading = f"{position:.2f}" + " (input)" * (position == 0) + ", outside" * (not holds)
-            tiles.append(Tile(heading, [image], mark="plain" if holds else "failed"))
+            heading = "0.00 (input)" if position == 0 else f"{position:.2f}"
+            if all(bound.holds(position * bound.direction) for bound in bounds):
+                tiles.append(Tile(heading, [image]))
+            else:
+                tiles.append(Tile(f"{heading}, outside", [image], mark="failed"))
         title = f"Condition: {' and '.join(map(repr, bounds))}" if bounds else f"In counterfactual rules: {name}"
         return Section(title, "The image moved along this direction. The classifier did not see these.", tiles)

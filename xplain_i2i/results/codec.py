@@ -1,27 +1,38 @@
-"""Results to JSON and tensors, and back. Only classes that were registered can be built."""
+"""Turn results into JSON and tensors, and back. Only classes that were registered can be built."""
 
+import hashlib
+import json
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from xplain_i2i.errors import XplainError
+from xplain_i2i.storage import Tensors, packed
 
-_CLASSES: dict[str, type] = {}
-_T = TypeVar("_T", bound=type)
+_saveable_classes: dict[str, type] = {}
+
+Class = TypeVar("Class", bound=type)
 
 
-def saveable(cls: _T) -> _T:
+def saveable(cls: Class) -> Class:
     """Register a dataclass. Its name and its fields' names are part of the saved format."""
-    _CLASSES[cls.__name__] = cls
+    _saveable_classes[cls.__name__] = cls
     return cls
 
 
-def encode(value: Any, tensors: dict[str, Tensor]) -> Any:
-    """Return the JSON part, adding arrays to `tensors`. Every JSON object is a `type` with its parts."""
+def encode(value: object, tensors: Tensors) -> Any:
+    """Return the JSON for a value, and add its arrays to `tensors`. Every JSON object is a `type` with its parts."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return [encode(item, tensors) for item in value]
+    if isinstance(value, dict):
+        return {"type": "dict", "items": {key: encode(item, tensors) for key, item in value.items()}}
     if isinstance(value, np.ndarray):
         key = str(len(tensors))
         tensors[key] = torch.from_numpy(value.copy())
@@ -29,30 +40,34 @@ def encode(value: Any, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, pd.Series | pd.DataFrame):
         axes = [axis.tolist() for axis in value.axes]
         return {"type": "table", "axes": axes, "values": encode(value.to_numpy(), tensors)}
-    if isinstance(value, dict):
-        return {"type": "dict", "items": {key: encode(item, tensors) for key, item in value.items()}}
-    if isinstance(value, list):
-        return [encode(item, tensors) for item in value]
-    if is_dataclass(value) and type(value) in _CLASSES.values():
+    if is_dataclass(value) and type(value) in _saveable_classes.values():
         parts = {field.name: encode(getattr(value, field.name), tensors) for field in fields(value)}
         return {"type": type(value).__name__, "fields": parts}
-    if value is None or isinstance(value, str | int | float | np.generic):
-        return value.item() if isinstance(value, np.generic) else value
     raise XplainError(f"A {type(value).__name__} cannot be saved. Use arrays, tables, lists, dicts, text and numbers.")
 
 
-def decode(value: Any, tensors: dict[str, Tensor]) -> Any:
-    match value:
+def decode(content: object, tensors: Tensors) -> object:
+    """Rebuild the value that `encode` was given."""
+    match content:
         case list():
-            return [decode(item, tensors) for item in value]
+            return [decode(item, tensors) for item in content]
+        case {"type": "dict", "items": items}:
+            return {key: decode(item, tensors) for key, item in items.items()}
         case {"type": "array", "key": key}:
             return tensors[key].numpy()
         case {"type": "table", "axes": axes, "values": values}:
-            return (pd.Series if len(axes) == 1 else pd.DataFrame)(decode(values, tensors), *axes)
-        case {"type": "dict", "items": items}:
-            return {key: decode(item, tensors) for key, item in items.items()}
+            table_class = pd.Series if len(axes) == 1 else pd.DataFrame
+            return table_class(decode(values, tensors), *axes)
         case {"type": name, "fields": parts}:
-            if name not in _CLASSES:
+            if name not in _saveable_classes:
                 raise XplainError(f"The file holds a {name!r}. Import the module that defines it, or upgrade.")
-            return _CLASSES[name](**{key: decode(part, tensors) for key, part in parts.items()})
-    return value
+            arguments = {key: decode(part, tensors) for key, part in parts.items()}
+            return _saveable_classes[name](**arguments)
+    return content
+
+
+def digest(value: object) -> str:
+    """Return a digest that two values share only if they would be saved alike."""
+    tensors: Tensors = {}
+    content = json.dumps(encode(value, tensors), sort_keys=True)
+    return hashlib.sha256(content.encode() + packed(tensors)).hexdigest()

@@ -1,9 +1,9 @@
 """Rules and the surrogate tree, as arrays."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from xplain_i2i.errors import XplainError
 from xplain_i2i.results import codec
@@ -11,7 +11,8 @@ from xplain_i2i.results import codec
 LEAF = -1
 
 
-def as_codes(codes: Any, latents: int) -> np.ndarray:
+def as_codes(codes: ArrayLike, latents: int) -> np.ndarray:
+    """Return one code or many as a checked array, with a row for each."""
     try:
         points = np.atleast_2d(np.array(np.asarray(codes), dtype=np.float64))
     except (TypeError, ValueError, RuntimeError) as error:
@@ -42,6 +43,8 @@ class Condition:
 @codec.saveable
 @dataclass(frozen=True, eq=False, repr=False)
 class Rule:
+    """A path through the surrogate: codes that meet all its conditions get its outcome."""
+
     conditions: list[Condition]
     outcome: str
     origin: np.ndarray
@@ -56,9 +59,13 @@ class Rule:
         """The conditions that the explained image does not meet."""
         return [condition for condition in self.conditions if not condition.holds(np.zeros_like(self.origin))]
 
-    def covers(self, codes: Any) -> np.ndarray:
+    def covers(self, codes: ArrayLike) -> np.ndarray:
+        """Tell for each code whether it meets every condition."""
         offsets = as_codes(codes, len(self.origin)) - self.origin
-        return np.all([np.ones(len(offsets), bool), *(condition.holds(offsets) for condition in self.conditions)], 0)
+        covered = np.ones(len(offsets), bool)
+        for condition in self.conditions:
+            covered &= condition.holds(offsets)
+        return covered
 
 
 @codec.saveable
@@ -79,27 +86,39 @@ class Surrogate:
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.rules()))
 
-    def predict(self, codes: Any) -> np.ndarray:
-        """The class name for each code."""
+    def predict(self, codes: ArrayLike) -> np.ndarray:
+        """Return the class name for each code."""
         positions = (as_codes(codes, len(self.origin)) - self.origin) @ self.directions.T
-        nodes = np.zeros(len(positions), int)
-        while len(moving := np.flatnonzero(self.children[nodes, 0] != LEAF)):
-            at = nodes[moving]
-            nodes[moving] = self.children[at, (positions[moving, self.feature[at]] > self.threshold[at]).astype(int)]
-        return np.array(self.classes, object)[self.outcome[nodes]]
+        leaves = [self._leaf_for(position) for position in positions]
+        return np.array(self.classes, object)[self.outcome[leaves]]
 
     def rules(self) -> list[Rule]:
-        """One for each leaf. Of several bounds on one side of a direction, only the tightest is kept."""
+        """Return a rule for each leaf."""
+        return self._rules_below(0, [])
 
-        def below(node: int, path: dict[tuple[int, bool], Condition]) -> list[Rule]:
-            if self.children[node, 0] == LEAF:
-                return [Rule(list(path.values()), self.classes[self.outcome[node]], self.origin)]
-            index, rules = int(self.feature[node]), []
-            for above, child in zip((False, True), self.children[node], strict=True):
-                bound = Condition(self.names[index], self.directions[index], float(self.threshold[node]), above)
-                bounds = [bound, path.get((index, above), bound)]
-                tightest = (max if above else min)(bounds, key=lambda condition: condition.threshold)
-                rules += below(child, path | {(index, above): tightest})
-            return rules
+    def _leaf_for(self, position: np.ndarray) -> int:
+        node = 0
+        while self.children[node, 0] != LEAF:
+            low, high = self.children[node]
+            node = high if position[self.feature[node]] > self.threshold[node] else low
+        return node
 
-        return below(0, {})
+    def _rules_below(self, node: int, conditions: list[Condition]) -> list[Rule]:
+        low, high = self.children[node]
+        if low == LEAF:
+            return [Rule(conditions, self.classes[self.outcome[node]], self.origin)]
+        feature = self.feature[node]
+        rules = []
+        for child, above in ((low, False), (high, True)):
+            bound = Condition(self.names[feature], self.directions[feature], float(self.threshold[node]), above)
+            rules += self._rules_below(child, _with_bound(conditions, bound))
+        return rules
+
+
+def _with_bound(conditions: list[Condition], bound: Condition) -> list[Condition]:
+    """Add a bound. Of two on the same side of one direction, only the tighter is kept."""
+    for index, earlier in enumerate(conditions):
+        if (earlier.name, earlier.above) == (bound.name, bound.above):
+            is_tighter = (bound.threshold > earlier.threshold) == bound.above
+            return [*conditions[:index], bound if is_tighter else earlier, *conditions[index + 1 :]]
+    return [*conditions, bound]

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from xplain_i2i.display.sheet import Bar, Section, Tile
-from xplain_i2i.results.explanation import Counterfactual, Explanation
+from xplain_i2i.display.sheet import Section, Tile
+from xplain_i2i.results.counterfactual import Counterfactual
+from xplain_i2i.results.explanation import Explanation
+from xplain_i2i.results.tiles import distance_bar
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TranslationExplanation(Explanation):
+    PICTURES = ("image", "translations")
+
     translations: dict[str, np.ndarray]
     distances: pd.Series
     translation_probabilities: pd.DataFrame
@@ -28,17 +32,13 @@ class TranslationExplanation(Explanation):
         return self.nearest == self.prediction
 
     def to_frame(self) -> pd.DataFrame:
-        found = self.counterfactuals
-        return (
-            super()
-            .to_frame()
-            .assign(
-                distance=self.distances,
-                translation_prediction=self.translation_probabilities.idxmax(axis=1),
-                flipped=pd.Series({name: item.flipped for name, item in found.items()}, dtype="boolean"),
-                counterfactual_distance=pd.Series({name: item.distance for name, item in found.items()}, dtype=float),
-            )
-        )
+        edits = self.edits()
+        table = super().to_frame()
+        table["distance"] = self.distances
+        table["translation_prediction"] = self.translation_probabilities.idxmax(axis=1)
+        table["flipped"] = pd.Series({edit.target: edit.flipped for edit in edits}, dtype="boolean")
+        table["counterfactual_distance"] = pd.Series({edit.target: edit.distance for edit in edits}, dtype=float)
+        return table
 
     def edits(self) -> list[Counterfactual]:
         return list(self.counterfactuals.values())
@@ -47,32 +47,37 @@ class TranslationExplanation(Explanation):
         lines = super().summary()
         if self.agrees:
             lines.append(f"The distances agree: the image needs the least change to look like {self.nearest}.")
-        if flipped := [item for item in self.counterfactuals.values() if item.flipped]:
-            closest = min(flipped, key=lambda item: item.distance)
+        flipped = [edit for edit in self.edits() if edit.flipped]
+        if flipped:
+            closest = min(flipped, key=lambda edit: edit.distance)
             lines.append(f"The smallest edit that changes its mind leads to {closest.target} ({closest.distance:.3f}).")
         return lines
 
     def _sections(self) -> list[Section]:
-        heats, key = self._changes(list(self.translations.values()))
-        largest = max(1e-6, self.distances.max())
-        tiles = [self._input_tile()]
-        for (name, image), heat in zip(self.translations.items(), heats, strict=True):
-            after, distance = self.translation_probabilities.loc[name], self.distances[name]
-            bars = [Bar("distance", distance / largest, f"{distance:.3f}"), self._probability_bar(name, after)]
-            nearest = name == self.nearest
-            caption = f"Classifier says {after.idxmax()}" + ". Smallest distance" * nearest
-            tiles.append(Tile(f"As {name}", [image, heat], bars, caption, "focus" if nearest else "plain"))
-        redrawn = Section(
-            "The image redrawn as each class",
-            f"Below each, {key}. Distance is the mean change of a pixel. Probability is the classifier's for that "
-            f"class, before and after. {self._saliency_key()}",
-            tiles,
+        edits = self.edits()
+        notes = ["Confirmed" if edit.flipped else f"Not reached: classifier says {edit.prediction}" for edit in edits]
+        title = "The smallest edit that changes the classifier's mind"
+        smallest = self._tiles.counterfactual_section(
+            title, "Each image was checked with the classifier.", edits, notes
         )
-        found = list(self.counterfactuals.values())
-        smallest = self._counterfactual_section(
-            "The smallest edit that changes the classifier's mind",
-            "Each image was checked with the classifier.",
-            found,
-            ["Confirmed" if item.flipped else f"Not reached: classifier says {item.prediction}" for item in found],
+        return [self._translation_section(), smallest, *self._tiles.slider_sections(edits, self.sweeps)]
+
+    def _translation_section(self) -> Section:
+        heat_maps = self._tiles.heat_maps(list(self.translations.values()))
+        tiles = [self._tiles.input(self.saliency)]
+        for name, heat_map in zip(self.translations, heat_maps.images, strict=True):
+            tiles.append(self._translation_tile(name, heat_map))
+        caption = (
+            f"Below each, {heat_maps.key}. Distance is the mean change of a pixel. Probability is the classifier's for "
+            f"that class, before and after. {self._saliency_key}"
         )
-        return [redrawn, smallest, *self._slider_sections()]
+        return Section("The image redrawn as each class", caption, tiles)
+
+    def _translation_tile(self, name: str, heat_map: np.ndarray) -> Tile:
+        after = self.translation_probabilities.loc[name]
+        images = [self.translations[name], heat_map]
+        bars = [distance_bar(self.distances[name], self.distances.max()), self._tiles.probability_bar(name, after)]
+        caption = f"Classifier says {after.idxmax()}"
+        if name == self.nearest:
+            return Tile(f"As {name}", images, bars, f"{caption}. Smallest distance", "focus")
+        return Tile(f"As {name}", images, bars, caption)

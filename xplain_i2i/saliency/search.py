@@ -1,122 +1,112 @@
-"""Learn a saliency map from queries, starting from a backend's first guess."""
+"""Learn a saliency map from queries.
+
+Each superpixel has an unknown score. A query shows the best of them, by one draw from the current belief, and blurs the
+rest. Now and then it does the reverse. How much it shows follows the point at which the classifier's verdict turns,
+since that is where an answer says most.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from skimage.segmentation import slic
 from torch import Tensor
 
-from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import blur, resize, size_of
-from xplain_i2i.edits.fills import FILL_BLUR
-from xplain_i2i.explainer import Case
+from xplain_i2i.edits.fills import blurred
+from xplain_i2i.explainer import Case, query_together
+from xplain_i2i.saliency.posterior import TINY, RegionPosterior
+from xplain_i2i.saliency.regions import Regions
 from xplain_i2i.stats import log_odds
 
-QUERIES = 128
-_ROUNDS = 10
-_SIDE = 96
-_REGIONS = 55
-_DELETIONS = 0.15
-_NOISE = 0.1
+QUERIES = 128  # A map's usual budget. On marrow cells, six times as many gained only a tenth.
+
+# These were tuned together, on bone marrow cells alone. Shares are of the image's area.
+ROUNDS = 10
+DELETION_CHANCE = 0.15  # How often a query hides the best regions instead of showing them.
+MIN_DELETED_SHARE, MAX_DELETED_SHARE = 0.04, 0.25
+FIRST_TURNING_SHARE = 0.45  # A guess at how much must be shown for the verdict to turn.
+MIN_TURNING_SHARE, MAX_TURNING_SHARE = 0.2, 0.7
+TURNING_SPREAD = 0.17  # A query shows up to this much more or less than the turning share.
+TURNING_RATE = 0.04  # How far a round moves the turning share for each unit of its mean log-odds.
+MAX_STEERING_LOG_ODDS = 3.0  # A surer answer moves it no further.
+FINAL_NOISE_SCALE = 0.7
+EXTRA_NOISE_SCALE = 1.5  # It is added in the first round, and halves in each later one.
+MAP_BLUR = 0.03  # As a share of the side.
+
+MIN_ANSWERS = 8  # Chosen by eye. With fewer, a map would be little but the starting guess.
+MIN_ANSWER_RANGE = 1e-5  # In log-odds. Rounding in single precision can differ by nearly this much.
 
 
-def refine(case: Case, first: Tensor) -> Tensor:
-    """Return a height × width map of unit root mean square, using up to `QUERIES` of the queries that are left.
-
-    Each superpixel has an unknown worth. A query shows the best of them by one draw from the current belief, and blurs
-    the rest, or now and then the reverse. How many it shows follows the point at which the classifier's verdict turns,
-    where an answer says most.
-    """
-    regions = _Regions(case.image)
-    belief = _Belief(regions, first)
-    fill, budget, turning = blur(case.image, FILL_BLUR), min(QUERIES, case.query.left), 0.45
-    for turn, count in enumerate(len(part) for part in np.array_split(range(budget), _ROUNDS) if len(part)):
-        deleting = case.rng.random(count) < _DELETIONS
-        shares = np.where(deleting, case.rng.uniform(0.04, 0.25, count), turning + case.rng.uniform(-0.17, 0.17, count))
-        shown = regions.best(belief.draw(count, 0.7 + 1.5 * 0.5**turn, case.rng), shares) ^ deleting[:, None]
-        if not (
-            fresh := [row for row in np.unique(shown, axis=0, return_index=True)[1] if not belief.knows(shown[row])]
-        ):
-            continue
-        shown, deleting = shown[fresh], deleting[fresh]
-        said = [
-            case.query(torch.lerp(fill, case.image, resize(regions.maps(shown[part]), size_of(fill))).clamp(0, 1))
-            for part in case.query.chunks(len(shown), fill)
-        ]
-        scores = log_odds(np.concatenate(said), case.target)
-        belief.update(shown, scores, deleting)
-        turning = float(np.clip(turning - 0.04 * scores.clip(-3, 3)[~deleting].sum() / count, 0.2, 0.7))
-    found = resize(blur(regions.maps(belief.conclusion()[None])[0], 0.03), size_of(case.image), "bicubic")[0]
-    return found / found.square().mean().sqrt().clamp_min(1e-12)
+class SaliencyMap(NamedTuple):
+    values: Tensor
+    """Height × width, with a root mean square of 1 unless it is blank."""
+    warnings: list[str]
 
 
-class _Regions:
-    def __init__(self, image: Tensor) -> None:
-        small = to_array(resize(image, _SIDE).expand(3, -1, -1))
-        self.labels = np.unique(slic(small, _REGIONS, 20, sigma=1), return_inverse=True)[1].reshape(_SIDE, _SIDE)
-        self._on_device = torch.from_numpy(self.labels).to(image.device)
-        self.areas = np.bincount(self.labels.ravel()) / _SIDE**2
-        self.places = np.stack([self.means(axis) for axis in np.meshgrid(*[np.linspace(-1, 1, _SIDE)] * 2)], 1)
-
-    def means(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.labels.ravel(), values.ravel()) / (self.areas * _SIDE**2)
-
-    def maps(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)).to(self._on_device.device)[:, None, self._on_device]
-
-    def best(self, worths: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """For each row of worths, the top regions that cover its share of the image."""
-        order = np.argsort(-worths, 1)
-        covered = np.cumsum(self.areas[order], 1) - self.areas[order] / 2
-        return np.take_along_axis(covered, order.argsort(1), 1) < shares[:, None]
+def learn_maps(cases: Sequence[Case], max_queries: int | None = None) -> list[SaliencyMap]:
+    """Return each case's map. It spends `max_queries`, which is `QUERIES` by default, or what the case has left."""
+    limit = QUERIES if max_queries is None else max_queries
+    searches = [_Search(case, min(limit, case.query.left)) for case in cases]
+    for round_number in range(ROUNDS):
+        images = [search.ask(round_number) for search in searches]
+        for search, probabilities in zip(searches, query_together(cases, images), strict=True):
+            search.learn(probabilities)
+    return [search.result() for search in searches]
 
 
-class _Belief:
-    """A Gaussian process over the regions' worths, in which an answer is the sum of the worths that were shown.
+class _Search:
+    """One case's search. Each round is a call to `ask` and then one to `learn`."""
 
-    It starts from the backend's guess and a bump at the centre, each of which the answers can overrule.
-    """
+    def __init__(self, case: Case, budget: int) -> None:
+        self.case = case
+        self.regions = Regions(case.image)
+        self.posterior = RegionPosterior(self.regions)
+        self.fill = blurred(case.image)
+        self.round_sizes = [len(part) for part in np.array_split(range(budget), ROUNDS)]
+        self.turning_share = FIRST_TURNING_SHARE
 
-    def __init__(self, regions: _Regions, first: Tensor) -> None:
-        self.areas = regions.areas
-        guess = regions.means(blur(resize(first[None], _SIDE), 0.04)[0].cpu().numpy())
-        hints = np.stack([np.exp(-2 * np.square(regions.places).sum(1)), guess], 1)
-        hints /= hints.std(0) + 1e-9 + 0.05 * np.abs(hints).max(0)
-        gaps = np.square(regions.places[:, None] - regions.places).sum(2)
-        self.start = hints @ (1.0, 0.35)
-        self.kernel = 0.4 * np.exp(-gaps / (2 * 0.18**2)) + 0.6 * np.eye(len(gaps)) + 0.3 * (hints @ hints.T + 1)
-        self.mean, self.covariance = self.start, self.kernel
-        self.shown, self.scores, self.deleting = np.empty((0, len(gaps))), np.empty(0), np.empty(0, bool)
+    def ask(self, round_number: int) -> Tensor:
+        """Return this round's images. None of them was shown before."""
+        self.round_size = self.round_sizes[round_number]
+        rng = self.case.rng
+        is_deletion = rng.random(self.round_size) < DELETION_CHANCE
+        deleted_shares = rng.uniform(MIN_DELETED_SHARE, MAX_DELETED_SHARE, self.round_size)
+        shown_shares = self.turning_share + rng.uniform(-TURNING_SPREAD, TURNING_SPREAD, self.round_size)
+        noise_scale = FINAL_NOISE_SCALE + EXTRA_NOISE_SCALE / 2**round_number
+        region_scores = self.posterior.draw(self.round_size, noise_scale, rng)
+        best = self.regions.best(region_scores, np.where(is_deletion, deleted_shares, shown_shares))
+        shown = np.where(is_deletion[:, None], ~best, best)
 
-    def draw(self, count: int, daring: float, rng: np.random.Generator) -> np.ndarray:
-        root = np.linalg.cholesky(self.covariance + 1e-6 * np.eye(len(self.mean)))
-        return self.mean + daring * rng.normal(size=(count, len(self.mean))) @ root.T
+        distinct_rows = np.unique(shown, axis=0, return_index=True)[1]
+        new_rows = [row for row in distinct_rows if not self.posterior.has_seen(shown[row])]
+        self.shown, self.is_deletion = shown[new_rows], is_deletion[new_rows]
+        if not new_rows:
+            return self.fill[None][:0]
+        masks = resize(self.regions.paint(self.shown), size_of(self.fill))
+        return torch.lerp(self.fill, self.case.image, masks).clamp(0, 1)
 
-    def knows(self, shown: np.ndarray) -> bool:
-        return bool((self.shown == shown).all(1).any())
+    def learn(self, probabilities: np.ndarray) -> None:
+        """Take in the classifier's answers for the images that `ask` returned."""
+        if not len(probabilities):
+            return
+        answers = log_odds(probabilities, self.case.target)
+        self.posterior.update(self.shown, self.is_deletion, answers)
+        # Where the target still wins, less can be shown next time.
+        steering = answers[~self.is_deletion].clip(-MAX_STEERING_LOG_ODDS, MAX_STEERING_LOG_ODDS)
+        moved = self.turning_share - TURNING_RATE * steering.sum() / self.round_size
+        self.turning_share = float(np.clip(moved, MIN_TURNING_SHARE, MAX_TURNING_SHARE))
 
-    def update(self, shown: np.ndarray, scores: np.ndarray, deleting: np.ndarray) -> None:
-        self.shown, self.scores = np.r_[self.shown, shown], np.r_[self.scores, scores]
-        self.deleting = np.r_[self.deleting, deleting]
-        self._condition(self.kernel)
+    def result(self) -> SaliencyMap:
+        answers = self.posterior.answers
+        if len(answers) < MIN_ANSWERS:
+            return self._blank("too few queries were left for it. Raise max_queries=")
+        if np.ptp(answers) < MIN_ANSWER_RANGE:
+            return self._blank("the classifier gave the same answer whichever parts of the image were blurred")
+        coarse = self.regions.paint(self.posterior.final_scores()[None])[0]
+        values = resize(blur(coarse, MAP_BLUR), size_of(self.case.image), "bicubic")[0]
+        root_mean_square = values.square().mean().sqrt()
+        return SaliencyMap(values / root_mean_square.clamp_min(TINY), [])
 
-    def conclusion(self) -> np.ndarray:
-        """The worths, once regions that stand far out are freed from their neighbours, which sharpens a small cue."""
-        if len(self.scores) < 2:
-            return self.mean
-        for _ in range(4):
-            self._condition(self.kernel + np.diag(0.7 * (np.square(self.mean - self.start) - 1).clip(0)))
-        return self.mean * (np.ptp(self.scores) > 1e-6)  # If no query moved the classifier, there is no evidence.
-
-    def _condition(self, kernel: np.ndarray) -> None:
-        design, covered = (self.shown - self.shown.mean(0)) * self.areas, self.shown @ self.areas
-        design /= np.sqrt(((design @ kernel) * design).sum(1).mean() + np.square(design @ self.start).mean() + 1e-12)
-        # Showing more of an image has its own effect, whichever parts are shown, and it need not be linear.
-        unexplained = (
-            0.3 * np.exp(-np.square(covered[:, None] - covered) / (2 * 0.25**2))
-            + 0.3 * (self.deleting[:, None] == self.deleting)
-            + _NOISE * np.eye(len(design))
-        )
-        gain = np.linalg.solve(design @ kernel @ design.T + unexplained, design @ kernel).T
-        answers = (self.scores - self.scores.mean()) / (self.scores.std() + 1e-9)
-        self.mean = self.start + gain @ (answers - design @ self.start)
-        self.covariance = kernel - gain @ design @ kernel
+    def _blank(self, reason: str) -> SaliencyMap:
+        return SaliencyMap(torch.zeros_like(self.case.image[0]), [f"The saliency map is blank: {reason}."])

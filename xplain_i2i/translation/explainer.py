@@ -1,7 +1,5 @@
 """`TranslationExplainer`."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import torch
@@ -11,52 +9,73 @@ from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
 from xplain_i2i.errors import XplainError, check_count, either
-from xplain_i2i.explainer import Case, Explainer, match_classes
-from xplain_i2i.lockstep import batched
+from xplain_i2i.explainer import BatchExplainer, Case, match_classes, query_together
 from xplain_i2i.results import Counterfactual, TranslationExplanation
-from xplain_i2i.saliency import search as saliency
-from xplain_i2i.translation.search import search
+from xplain_i2i.saliency.search import SaliencyMap, learn_maps
+from xplain_i2i.storage import Json
+from xplain_i2i.translation.search import Path, search
 from xplain_i2i.translation.translator import Translator
 
+# The default budget was chosen by eye, to leave about 100 queries for the saliency map.
+BASE_QUERIES = 100
+QUERIES_PER_CLASS = 10
 
-class TranslationExplainer(Explainer[TranslationExplanation]):
+
+class TranslationExplainer(BatchExplainer[TranslationExplanation]):
     """Redraws the image as each class, and finds the smallest edits that change the classifier's mind.
 
-    `max_queries` is 100 and 10 for each class by default. The translations are checked first, then counterfactuals
-    are searched for, and what is left refines the saliency map.
+    Args:
+        max_queries: by default 100, and 10 more for each class. The translations are checked first, then
+            counterfactuals are searched for, and what is left goes to the saliency map.
     """
-
-    interleaves = True
 
     def __init__(self, classifier: Classifier, translator: Translator, max_queries: int | None = None) -> None:
         if not isinstance(translator, Translator):
             raise XplainError(f"Expected a Translator, not a {type(translator).__name__}. Use Translator.fit or .load.")
         self.translator = translator
         self._order = match_classes(classifier, translator.classes, "translator")
-        count = len(self._order)
-        budget = 100 + 10 * count if max_queries is None else check_count("max_queries", max_queries, count + 1)
-        super().__init__(classifier, budget)
+        class_count = len(self._order)
+        if max_queries is None:
+            max_queries = BASE_QUERIES + QUERIES_PER_CLASS * class_count
+        super().__init__(classifier, check_count("max_queries", max_queries, class_count + 1))
 
     @property
     def _image_device(self) -> torch.device:
         return self.translator.device
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return super().settings() | {"translator": self.translator.fingerprint()}
 
-    def _explain(self, case: Case) -> TranslationExplanation:
-        translations = batched(self.translator.translations, case.image[None])[0, self._order]
-        translations = with_channels(translations, len(case.image)).clamp(0, 1)
-        said = case.query(translations)
+    def _explain_batch(self, cases: list[Case]) -> list[TranslationExplanation]:
+        images = torch.stack([case.image for case in cases])
+        translations = self.translator.translations(images)[:, self._order]
+        translations = with_channels(translations, images.shape[1]).clamp(0, 1)
+        probabilities = query_together(cases, list(translations))
+
+        paths = []
+        for case, own_translations, answers in zip(cases, translations, probabilities, strict=True):
+            paths += [Path(case, target, own_translations[target], answers[target]) for target in case.toward]
+        search(paths, self.translator, self._order)
+        maps = learn_maps(cases)
+
+        results = []
+        for row, case in enumerate(cases):
+            own_paths = [path for path in paths if path.case is case]
+            results.append(self._result(case, translations[row], probabilities[row], own_paths, maps[row]))
+        return results
+
+    def _result(
+        self, case: Case, translations: Tensor, probabilities: np.ndarray, paths: list[Path], saliency: SaliencyMap
+    ) -> TranslationExplanation:
         distances = case.series(distance(translations, case.image).cpu().numpy())
-        counterfactuals, sweeps = search(case, self.translator, self._order, translations, said)
-        refined = saliency.refine(case, _first_map(case, translations))
+        counterfactuals = {case.classes[path.target]: path.counterfactual() for path in paths}
+        warnings = self._warnings(case, distances, counterfactuals) + saliency.warnings
         return TranslationExplanation(
-            **case.fields(refined, self._warnings(case, distances, counterfactuals)),
-            sweeps=sweeps,
+            **case.fields(saliency.values, warnings),
+            sweeps={case.classes[path.target]: path.sweep() for path in paths},
             translations=dict(zip(case.classes, to_array(translations), strict=True)),
             distances=distances,
-            translation_probabilities=pd.DataFrame(said, case.classes, case.classes),
+            translation_probabilities=pd.DataFrame(probabilities, index=case.classes, columns=case.classes),
             counterfactuals=counterfactuals,
         )
 
@@ -68,12 +87,7 @@ class TranslationExplainer(Explainer[TranslationExplanation]):
                 f"The distances and the classifier disagree: the classifier says {prediction}, but the image needs "
                 f"less change to look like {nearest} ({distances[nearest]:.3f}, against {distances[prediction]:.3f})."
             )
-        if missed := [name for name, found in counterfactuals.items() if not found.flipped]:
+        missed = [name for name, found in counterfactuals.items() if not found.flipped]
+        if missed:
             lines.append(f"No edit that was tried makes the classifier choose {either(missed)}.")
         return lines
-
-
-def _first_map(case: Case, translations: Tensor) -> Tensor:
-    """What must change to leave the class supports it, and what must change to reach it opposes it."""
-    changes = (translations - case.image).abs().mean(1)
-    return changes[np.arange(len(changes)) != case.target].mean(0) - changes[case.target]

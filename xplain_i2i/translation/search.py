@@ -1,6 +1,7 @@
 """Find the smallest edit that makes the black box choose each class."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,115 +10,155 @@ from torch import Tensor
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
 from xplain_i2i.edits.edit import Edit
-from xplain_i2i.explainer import CLEAR_MARGIN, Case
-from xplain_i2i.lockstep import batched
+from xplain_i2i.explainer import CLEAR_MARGIN, Case, query_together
 from xplain_i2i.results import Counterfactual, Sweep
 from xplain_i2i.stats import margins
 from xplain_i2i.translation.translator import Translator
 
-_PASSES = 6
-_HALVINGS = 4
-_LEAST_STEP = 0.04
-
-_Judged = tuple[Tensor, np.ndarray]
-
-
-@dataclass
-class _Path:
-    """The editor's passes toward one class, each starting where the last ended, and the best image seen so far."""
-
-    target: int
-    start: Tensor
-    rival: int
-    edit: Edit = field(init=False)
-    low: float = 0.0
-    high: float | None = None
-    """A strength of the current pass that flips. `low` is one that does not."""
-    lead: float = -np.inf
-    """The target's margin in `following`, the best image that the current pass has made at full strength."""
-    following: _Judged = field(init=False)
-    rank: tuple[bool, float] = (False, -np.inf)
-    best: _Judged = field(init=False)
-    passed: list[_Judged] = field(default_factory=list)
-    """The plain translation, and the end of each earlier pass."""
-    tried: list[tuple[Edit, _Judged]] = field(default_factory=list)
-
-    def offer(self, image: Tensor, probabilities: np.ndarray, original: Tensor) -> bool:
-        """Keep the nearest image that flips or, failing that, the one that comes closest to flipping."""
-        margin = margins(probabilities)[self.target]
-        flips = bool(margin > CLEAR_MARGIN)
-        rank = (flips, -float(distance(image, original)) if flips else margin)
-        if rank > self.rank:
-            self.rank, self.best = rank, (image, probabilities)
-        return flips
-
-    def sweep(self, original: Tensor) -> Sweep:
-        """The judged images along the path, by their distance, without those that hardly differ from another."""
-        judged = [self.best, *self.passed, *(item for edit, item in self.tried if edit is self.edit)]
-        far = distance(torch.stack([image for image, _ in judged]), original).tolist()
-        kept = [0]
-        for index in range(1, len(judged)):
-            if all(abs(far[index] - far[other]) > _LEAST_STEP * max(far) for other in kept):
-                kept.append(index)
-        images, said = zip(*(judged[index] for index in sorted(kept, key=far.__getitem__)), strict=True)
-        return Sweep([to_array(image) for image in images], np.stack(said))
+# These were chosen by eye.
+MAX_PASSES = 6
+HALVINGS = 4
+MIN_SLIDER_STEP = 0.04  # As a share of the farthest image's distance.
 
 
-def search(
-    case: Case, translator: Translator, order: list[int], translations: Tensor, said: np.ndarray
-) -> tuple[dict[str, Counterfactual], dict[str, Sweep]]:
-    """`order` maps the classifier's classes to the translator's. `said` is its verdict on each translation."""
-    paths = [_Path(target, case.image, case.prediction) for target in case.toward]
-    for path in paths:
-        path.passed.append((translations[path.target], said[path.target]))
-        path.offer(*path.passed[0], case.image)
+class Candidate(NamedTuple):
+    image: Tensor
+    probabilities: np.ndarray
+    lead: float
+    """The target's log-odds against its strongest rival."""
+    distance: float
 
-    for _ in range(_PASSES):
-        if not (seeking := [path for path in paths if path.high is None][: case.query.left]):
+    @property
+    def flips(self) -> bool:
+        return self.lead > CLEAR_MARGIN
+
+
+class Path:
+    """The editor's passes toward one class, each of which starts where the last ended."""
+
+    edit: Edit
+
+    def __init__(self, case: Case, target: int, translation: Tensor, probabilities: np.ndarray) -> None:
+        self.case, self.target = case, target
+        self.start, self.rival = case.image, case.prediction
+        self.too_weak = 0.0
+        self.strong_enough: float | None = None
+        self.best = self._candidate(translation, probabilities)
+        self.milestones = [self.best]
+        self.tried: list[tuple[Edit, Candidate]] = []
+        self.next_start: Candidate | None = None
+
+    def begin_pass(self, edit: Edit) -> None:
+        self.edit, self.too_weak = edit, 0.0
+        self.tried, self.next_start = [], None
+
+    def end_pass(self) -> None:
+        if self.strong_enough is None and self.next_start is not None:
+            self.milestones.append(self.next_start)
+            self.start = self.next_start.image
+            self.rival = int(self.next_start.probabilities.argmax())
+
+    def record(self, edit: Edit, strength: float, image: Tensor, probabilities: np.ndarray) -> None:
+        candidate = self._candidate(image, probabilities)
+        self.tried.append((edit, candidate))
+        self.best = max(self.best, candidate, key=_rank)
+        if candidate.flips:
+            if edit is self.edit:
+                self.strong_enough = strength
+            elif self.strong_enough is None:
+                self.edit, self.too_weak, self.strong_enough = edit, 0.0, strength
+        elif strength < 1:
+            self.too_weak = strength
+        elif self.next_start is None or candidate.lead > self.next_start.lead:
+            self.next_start = candidate
+
+    def counterfactual(self) -> Counterfactual:
+        return self.case.counterfactual(self.best.image, self.target, self.best.probabilities)
+
+    def sweep(self) -> Sweep:
+        """Return the judged images along the path, without those that hardly differ from another."""
+        candidates = self.milestones + [candidate for edit, candidate in self.tried if edit is self.edit]
+        min_step = MIN_SLIDER_STEP * max(candidate.distance for candidate in [self.best, *candidates])
+        kept = [self.best]
+        for candidate in candidates:
+            if all(abs(candidate.distance - other.distance) > min_step for other in kept):
+                kept.append(candidate)
+        kept.sort(key=lambda candidate: candidate.distance)
+        return Sweep([to_array(stop.image) for stop in kept], np.stack([stop.probabilities for stop in kept]))
+
+    def _candidate(self, image: Tensor, probabilities: np.ndarray) -> Candidate:
+        lead = float(margins(probabilities)[self.target])
+        return Candidate(image, probabilities, lead, float(distance(image, self.case.image)))
+
+
+class _Trial(NamedTuple):
+    path: Path
+    edit: Edit
+    strength: float
+
+
+def search(paths: list[Path], translator: Translator, order: list[int]) -> None:
+    """Follow the paths of one or more cases. `order` maps the classifier's classes to the translator's."""
+    for _ in range(MAX_PASSES):
+        seeking = [path for path in _unflipped(paths) if path.case.query.left]
+        if not seeking:
             break
         _plan(seeking, translator, order)
         for strength in (0.5, 1.0):
-            _try(case, [(path, path.edit, strength) for path in seeking if path.high is None])
+            _try([_Trial(path, path.edit, strength) for path in _unflipped(seeking)])
         # Moving pixels smooths fine texture, which can undo what the paint gains, so each is also tried alone.
-        _try(case, [(path, part, 1.0) for path in seeking if path.high is None for part in _halves(path.edit)])
+        halves = []
+        for path in _unflipped(seeking):
+            if path.edit.moves:
+                halves.append(_Trial(path, path.edit.without_movement(), 1.0))
+                halves.append(_Trial(path, path.edit.without_paint(), 1.0))
+        _try(halves)
         for path in seeking:
-            if path.high is None and path.lead > -np.inf:
-                path.passed.append(path.following)
-                path.start, path.rival = path.following[0], int(path.following[1].argmax())
-    for _ in range(_HALVINGS):
-        _try(case, [(path, path.edit, (path.low + path.high) / 2) for path in paths if path.high is not None])
-    named = {case.classes[path.target]: path for path in paths}
-    found = {name: case.counterfactual(path.best[0], path.target, path.best[1]) for name, path in named.items()}
-    return found, {name: path.sweep(case.image) for name, path in named.items()}
+            path.end_pass()
+
+    for _ in range(HALVINGS):
+        midpoints = []
+        for path in paths:
+            if path.strong_enough is not None:
+                midpoints.append(_Trial(path, path.edit, (path.too_weak + path.strong_enough) / 2))
+        _try(midpoints)
 
 
-def _halves(edit: Edit) -> list[Edit]:
-    return [edit.without_movement(), edit.without_paint()] if edit.moves else []
+def _rank(candidate: Candidate) -> tuple[bool, float]:
+    """Prefer the nearest image that flips or, failing that, the one that comes closest to flipping."""
+    return candidate.flips, -candidate.distance if candidate.flips else candidate.lead
 
 
-def _plan(paths: list[_Path], translator: Translator, order: list[int]) -> None:
+def _unflipped(paths: list[Path]) -> list[Path]:
+    return [path for path in paths if path.strong_enough is None]
+
+
+def _plan(paths: list[Path], translator: Translator, order: list[int]) -> None:
     images = torch.stack([path.start for path in paths])
-    targets, rivals = torch.tensor([[order[path.target], order[path.rival]] for path in paths]).to(images.device).T
-    edits = batched(translator.edit, images, targets, rivals)
+    targets = torch.tensor([order[path.target] for path in paths], device=images.device)
+    rivals = torch.tensor([order[path.rival] for path in paths], device=images.device)
+    edits = translator.edit(images, targets, rivals)
     for row, path in enumerate(paths):
-        path.tried.clear()
-        path.edit, path.low, path.lead = Edit(*(part[row] for part in edits)), 0.0, -np.inf
+        path.begin_pass(edits.row(row))
 
 
-def _try(case: Case, trials: list[tuple[_Path, Edit, float]]) -> None:
-    """Show the classifier an edit of each path's start at one strength, as far as the budget goes."""
-    trials = trials[: case.query.left]
-    for part in case.query.chunks(len(trials), case.image):
-        paths, edits, strengths = zip(*trials[part], strict=True)
-        stacked = Edit(*map(torch.stack, zip(*edits, strict=True)))
-        images = stacked.apply(torch.stack([path.start for path in paths]), case.image.new_tensor(strengths))
-        images = with_channels(images, len(case.image)).clamp(0, 1)
-        for (path, edit, strength), image, said in zip(trials[part], images, case.query(images), strict=True):
-            path.tried.append((edit, (image, said)))
-            if path.offer(image, said, case.image):
-                if edit is path.edit or path.high is None:
-                    path.edit, path.low, path.high = edit, path.low if edit is path.edit else 0.0, strength
-            elif strength < 1:
-                path.low = strength
-            elif (lead := margins(said)[path.target]) > path.lead:
-                path.lead, path.following = lead, (image, said)
+def _try(trials: list[_Trial]) -> None:
+    """Show the classifier each trial's image, as far as its case's budget goes."""
+    asked: Counter[Case] = Counter()
+    affordable = []
+    for trial in trials:
+        asked[trial.path.case] += 1
+        if asked[trial.path.case] <= trial.path.case.query.left:
+            affordable.append(trial)
+    if not affordable:
+        return
+    first_case = affordable[0].path.case
+    for rows in first_case.query.chunks(len(affordable), first_case.image):
+        chunk = affordable[rows]
+        starts = torch.stack([trial.path.start for trial in chunk])
+        strengths = starts.new_tensor([trial.strength for trial in chunk])
+        images = Edit.joined([trial.edit for trial in chunk]).apply(starts, strengths)
+        images = with_channels(images, starts.shape[1]).clamp(0, 1)
+        answers = query_together([trial.path.case for trial in chunk], images.split(1))
+        for trial, image, probabilities in zip(chunk, images, answers, strict=True):
+            trial.path.record(trial.edit, trial.strength, image, probabilities[0])

@@ -1,0 +1,125 @@
+"""Place a sheet's texts, pictures and bars on a page. Lengths are in inches, measured from the top left."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from xplain_i2i.display.sheet import Bar, Sheet, Tile, printable
+
+# Every length and colour here was chosen by eye.
+TILE_WIDTH = 1.55
+MAX_PICTURE_HEIGHT = 2 * TILE_WIDTH
+MIN_COLUMNS, MAX_COLUMNS = 4, 9
+MARGIN = 0.25
+COLUMN_GAP = 0.14
+SECTION_GAP = 0.15
+ROW_GAP = 0.08
+PICTURE_GAP = 0.04
+BAR_HEIGHT, BAR_GAP, BAR_PADDING, BAR_BASELINE = 0.17, 0.03, 0.03, 0.125
+
+POINTS_PER_INCH = 72
+LEADING = 0.4  # The space under a line, as a share of the font's size.
+LETTER_WIDTH, BOLD_LETTER_WIDTH = 0.57, 0.68  # In the same unit.
+
+INK, MUTED_INK = "#1c2430", "#566170"
+TRACK_COLOUR, FILL_COLOUR = "#edf0f4", "#b5d0f0"
+MARK_COLOURS = {"plain": INK, "focus": "#1660b8", "failed": "#b3401a"}
+
+
+class Font(NamedTuple):
+    points: float
+    colour: str = INK
+    bold: bool = False
+
+
+TITLE = Font(13, bold=True)
+SUMMARY = Font(9.5)
+WARNING = Font(9.5, MARK_COLOURS["failed"])
+SECTION_TITLE = Font(11, bold=True)
+SECTION_CAPTION = Font(8.5, MUTED_INK)
+TILE_HEADING = Font(9, bold=True)
+TILE_CAPTION = Font(8)
+BAR_TEXT = Font(7.5)
+
+
+class Text(NamedTuple):
+    x: float
+    baseline: float
+    words: str
+    font: Font
+    align: str = "left"
+
+
+class Picture(NamedTuple):
+    x: float
+    y: float
+    height: float
+    image: np.ndarray
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    colour: str
+
+
+class Layout:
+    """Everything that a sheet's figure shows, with its place. Each step takes a `y` and returns the one below it."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.texts: list[Text] = []
+        self.pictures: list[Picture] = []
+        self.boxes: list[Box] = []
+        sections = [section for section in sheet.sections if not section.sliders]
+        most_tiles = max((len(section.tiles) for section in sections), default=0)
+        columns = min(max(most_tiles, MIN_COLUMNS), MAX_COLUMNS)
+        text_width = columns * (TILE_WIDTH + COLUMN_GAP) - COLUMN_GAP
+
+        y = self._text(sheet.title, MARGIN, MARGIN, text_width, TITLE) + PICTURE_GAP
+        y = self._text("\n".join(sheet.summary), MARGIN, y, text_width, SUMMARY)
+        y = self._text("\n".join(sheet.warnings), MARGIN, y, text_width, WARNING)
+        for section in sections:
+            y = self._text(section.title, MARGIN, y + SECTION_GAP, text_width, SECTION_TITLE)
+            y = self._text(section.caption, MARGIN, y, text_width, SECTION_CAPTION)
+            for start in range(0, len(section.tiles), columns):
+                y = self._row(section.tiles[start : start + columns], y + ROW_GAP)
+        self.width = text_width + 2 * MARGIN
+        self.height = y + MARGIN
+
+    def _text(self, words: str, x: float, y: float, width: float, font: Font) -> float:
+        size = font.points / POINTS_PER_INCH
+        letters_in_line = int(width / (size * (BOLD_LETTER_WIDTH if font.bold else LETTER_WIDTH)))
+        for paragraph in printable(words).splitlines():
+            for line in textwrap.wrap(paragraph, letters_in_line):
+                self.texts.append(Text(x, y + size, line, font))
+                y += size * (1 + LEADING)
+        return y
+
+    def _row(self, tiles: Sequence[Tile], y: float) -> float:
+        """The pictures of a row all start below its tallest heading."""
+        lefts = [MARGIN + column * (TILE_WIDTH + COLUMN_GAP) for column in range(len(tiles))]
+        below_headings = y
+        for tile, x in zip(tiles, lefts, strict=True):
+            font = TILE_HEADING._replace(colour=MARK_COLOURS[tile.mark])
+            below_headings = max(below_headings, self._text(tile.heading, x, y, TILE_WIDTH, font))
+        return max(self._tile(tile, x, below_headings) for tile, x in zip(tiles, lefts, strict=True))
+
+    def _tile(self, tile: Tile, x: float, y: float) -> float:
+        for image in tile.images:
+            height = min(TILE_WIDTH * image.shape[0] / image.shape[1], MAX_PICTURE_HEIGHT)
+            self.pictures.append(Picture(x, y, height, image))
+            y += height + PICTURE_GAP
+        for bar in tile.bars:
+            y = self._bar(bar, x, y)
+        font = TILE_CAPTION._replace(colour=MARK_COLOURS["failed"]) if tile.mark == "failed" else TILE_CAPTION
+        return self._text(tile.caption, x, y, TILE_WIDTH, font)
+
+    def _bar(self, bar: Bar, x: float, y: float) -> float:
+        self.boxes.append(Box(x, y, TILE_WIDTH, TRACK_COLOUR))
+        self.boxes.append(Box(x, y, TILE_WIDTH * float(np.clip(bar.fraction, 0, 1)), FILL_COLOUR))
+        self.texts.append(Text(x + BAR_PADDING, y + BAR_BASELINE, printable(bar.short_label), BAR_TEXT))
+        self.texts.append(Text(x + TILE_WIDTH - BAR_PADDING, y + BAR_BASELINE, bar.value, BAR_TEXT, "right"))
+        return y + BAR_HEIGHT + BAR_GAP
