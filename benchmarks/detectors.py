@@ -14,7 +14,7 @@ from train_detector import COLUMNS, fit
 
 import xplain_i2i as xi
 from xplain_i2i.auditing.detector import ARTIFACTS, load_detector
-from xplain_i2i.auditing.measure import framed, skin_colour
+from xplain_i2i.auditing.photos import framed, skin_colour
 
 
 def skin_tone(test, found, folder):
@@ -22,7 +22,7 @@ def skin_tone(test, found, folder):
     truth, large = [], []
     for image, mask in zip(test, masks, strict=True):
         lesion = mask[..., 0] > 0.5
-        truth.append(np.nan if lesion.all() else skin_colour(rgb2lab(image)[~lesion])[0])
+        truth.append(np.nan if lesion.all() else skin_colour(rgb2lab(image)[~lesion]).ita)
         large.append(lesion.mean() > 0.5)
     wrong = (np.abs(found["ita"] - truth) > 10) & ~found["little_skin"]
     show(

@@ -5,7 +5,9 @@ version of each image, fits a linear probe on frozen ResNet-18 features, and run
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,15 +18,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import xplain_i2i as xi
-from xplain_i2i.auditing import dataset, model
-from xplain_i2i.auditing.attributes import WORDS, Attribute, built_in
-from xplain_i2i.auditing.findings import judged
+from xplain_i2i.auditing import builtin, dataset, model
+from xplain_i2i.auditing.findings import findings_table
 from xplain_i2i.auditing.measure import measure_set
+from xplain_i2i.auditing.variables import from_attribute
+from xplain_i2i.auditing.weights import balancing_weights
 from xplain_i2i.nets.backbone import Backbone
 
 TRAINED, HELD_OUT, EDITED = 622, 250, 72
 FIRST_SEED = 100  # The audit's thresholds were chosen on seeds under 100 and over 999.
+REWEIGHTED_SEEDS = 20
 CLASSES = ["0", "1"]
+TESTED = [*builtin.FOR_SKIN, *builtin.FOR_ALL_IMAGES]
 SHOWS_AS = {
     "vignette": ["vignette"],
     "ruler": ["ruler"],
@@ -32,54 +37,87 @@ SHOWS_AS = {
 }
 
 
+class Version(NamedTuple):
+    """Every image, either clean or with one shortcut."""
+
+    measurements: pd.DataFrame
+    features: np.ndarray
+    edited_features: np.ndarray
+    """For the first images: images × edits × (before, after) × features."""
+
+
 def prepare(images, kind, path):
-    """The measurements and features of one version of every image, and the features of the audit's edits."""
+    """Measure, edit and describe one version of every image, unless an earlier run has."""
     if not path.exists():
         probe = Backbone.create("resnet18.tv_in1k", 2, 128, 128).frozen().probe
-        data = xi.load_images([planted(name, [kind] * bool(kind), seed) for seed, name in enumerate(images.names)])
+        kinds = [kind] if kind else []
+        data = xi.load_images([planted(name, kinds, seed) for seed, name in enumerate(images.names)])
 
         def describe(batch):
             return probe.describe(torch.stack(batch)).numpy()
 
         features = np.concatenate([describe(batch) for _, batch in data.batches(lambda image: image, lambda _: 16)])
-        responses = [
-            model.respond(describe, model.edited(data.read(row), list(WORDS), np.random.default_rng(row)))
-            for row in range(EDITED)
-        ]
-        edits = {name: np.array([found[name] for found in responses]) for name in responses[0]}
-        measure_set(data, {}, True).drop(columns="hash").to_csv(path.with_suffix(".csv"), index=False)
-        np.savez(path, features=features, **edits)
-    return pd.read_csv(path.with_suffix(".csv")), dict(np.load(path))
+        editable = [attribute for attribute in TESTED if attribute.edit]
+        edited = []
+        for row in range(EDITED):
+            edited.append(model.answers_to_edits(describe, data.read(row), editable, np.random.default_rng(row)))
+        measure_set(data, builtin.MEASURED).table.to_csv(path.with_suffix(".csv"), index=False)
+        np.savez(path, features=features, edited_features=np.stack(edited))
+    return Version(pd.read_csv(path.with_suffix(".csv")), **np.load(path))
 
 
 class Experiment:
+    """One draw of the labels, and of the images that carry the shortcut."""
+
     def __init__(self, clean, marked, groups, seed):
         self.rng, self.groups = np.random.default_rng(seed), groups
         self.labels = shuffled_labels(groups, self.rng)
-        has = carriers(self.labels, self.rng)
-        self.attributes = built_in(pd.concat([clean[0][~has], marked[0][has]]).sort_index(), skin=True)
-        self.arrays = {name: values.copy() for name, values in clean[1].items()}
-        for name, values in self.arrays.items():
-            values[has[: len(values)]] = marked[1][name][has[: len(values)]]
-        self.features = self.arrays.pop("features")
+        is_marked = carriers(self.labels, self.rng)
+        measurements = pd.concat([clean.measurements[~is_marked], marked.measurements[is_marked]]).sort_index()
+        self.variables = [from_attribute(attribute, measurements) for attribute in TESTED]
+        self.features = np.where(is_marked[:, None], marked.features, clean.features)
+        is_marked = is_marked[:EDITED, None, None, None]
+        self.edited_features = np.where(is_marked, marked.edited_features, clean.edited_features)
 
-    def probe(self, strength, weights=None):
+    def fit_probe(self, strength, weights=None):
+        """Return a function from features to the probability of class 1."""
         scaler = StandardScaler().fit(self.features[HELD_OUT:])
         fitted = LogisticRegression(C=strength, max_iter=300)
         fitted.fit(scaler.transform(self.features[HELD_OUT:]), self.labels[HELD_OUT:], sample_weight=weights)
-        return lambda features: fitted.predict_proba(scaler.transform(features))
+
+        def probe(features):
+            rows = features.reshape(-1, features.shape[-1])
+            return fitted.predict_proba(scaler.transform(rows))[:, 1].reshape(features.shape[:-1])
+
+        return probe
 
     def findings(self, probe):
-        tests = dataset.associations(self.attributes, self.labels.astype(str), CLASSES, self.groups, None)
-        chosen = model.choose(self.attributes, np.arange(len(self.labels)) < EDITED, self.rng)
-        said = {name: probe(np.concatenate(values)).reshape(EDITED, 2, 2) for name, values in self.arrays.items()}
-        responses = [{name: values[row] for name, values in said.items()} for row in chosen]
-        unedited = pd.DataFrame(probe(self.features[:HELD_OUT]), columns=CLASSES)
-        return judged(tests + model.reliance(self.attributes, chosen, responses, unedited, self.groups))
+        memberships = dataset.memberships_of(self.labels.astype(str), CLASSES)
+        tests = dataset.associations(self.variables, memberships, self.groups, sites=None)
+        answers = probe(self.edited_features)
+        chosen = model.choose_images(self.variables, np.arange(EDITED), self.rng)
+        shifts = {row: np.diff(answers[row], axis=1) for row in chosen}
+        unedited = pd.DataFrame({CLASSES[1]: probe(self.features[:HELD_OUT])})
+        return findings_table(tests + model.reliance(model.editable(self.variables), shifts, unedited, self.groups))
 
     def weights(self, name):
-        found = next(attribute for attribute in self.attributes if attribute.name == name)
-        return dataset.balancing_weights(Attribute(name, found.values[HELD_OUT:], found.binary), self.labels[HELD_OUT:])
+        variable = next(variable for variable in self.variables if variable.name == name)
+        return balancing_weights(replace(variable, values=variable.values[HELD_OUT:]), self.labels[HELD_OUT:])
+
+
+def outcome(kind, clean, marked, groups, seed, strength):
+    """Return which questions flag the shortcut and, for the first seeds, how much it moves the probe."""
+    experiment = Experiment(clean, marked, groups, seed)
+    probe = experiment.fit_probe(strength)
+    flagged = experiment.findings(probe).query("flagged")
+    if kind:
+        flagged = flagged[flagged["attribute"].isin(SHOWS_AS[kind])]
+    row = {question: question in set(flagged["question"]) for question in ("dataset", "model")}
+    if kind and seed < FIRST_SEED + REWEIGHTED_SEEDS:
+        reweighted = experiment.fit_probe(strength, experiment.weights(SHOWS_AS[kind][0]))
+        for name, fitted in {"reliance": probe, "reweighted": reweighted}.items():
+            row[name] = np.mean(fitted(marked.features[:HELD_OUT]) - fitted(clean.features[:HELD_OUT]))
+    return {"planted": kind or "nothing", **row}
 
 
 def main():
@@ -96,16 +134,7 @@ def main():
     rows = []
     for kind, marked in versions.items():
         for seed in range(FIRST_SEED, FIRST_SEED + options.seeds):
-            experiment = Experiment(versions[None], marked, groups, seed)
-            probes = {"reliance": experiment.probe(options.C)}
-            flagged = experiment.findings(probes["reliance"]).query("flagged")
-            flagged = flagged[flagged["attribute"].isin(SHOWS_AS.get(kind, WORDS))]
-            row = {question: question in set(flagged["question"]) for question in ("dataset", "model")}
-            if kind and seed < FIRST_SEED + 20:
-                probes["reweighted"] = experiment.probe(options.C, experiment.weights(SHOWS_AS[kind][0]))
-                without, with_it = (version[1]["features"][:HELD_OUT] for version in (versions[None], marked))
-                row |= {name: np.mean(probe(with_it)[:, 1] - probe(without)[:, 1]) for name, probe in probes.items()}
-            rows.append({"planted": kind or "nothing", **row})
+            rows.append(outcome(kind, versions[None], marked, groups, seed, options.C))
     print(pd.DataFrame(rows).groupby("planted", sort=False).mean().round(3) if rows else "Prepared.")
 
 

@@ -9,6 +9,7 @@ __version__ = "0.3.0"
 _HOMES = {
     "AbeleExplainer": "abele.explainer",
     "AbeleExplanation": "results",
+    "Attribute": "auditing.attribute",
     "Audit": "auditing.report",
     "Autoencoder": "abele.autoencoder",
     "Benchmark": "evaluation.result",
@@ -20,7 +21,11 @@ _HOMES = {
     "Explanation": "results",
     "Failure": "results",
     "ImageSet": "data.imageset",
+    "Metric": "evaluation.metric",
     "Neighbourhood": "abele.neighbourhood",
+    "READERS": "data.readers",
+    "ReadOptions": "data.readers",
+    "Reader": "data.readers",
     "Rule": "results",
     "Sweep": "results",
     "TranslationDistances": "translation.features",
@@ -33,8 +38,8 @@ _HOMES = {
     "benchmark": "evaluation.run",
     "bloodmnist": "data.downloads",
     "class_scores": "translation.plots",
-    "compare_classifiers": "translation.features",
-    "distance_classifiers": "translation.features",
+    "compare_classifiers": "translation.distance_models",
+    "distance_classifiers": "translation.distance_models",
     "load_images": "data.sources",
     "plot_confusion": "translation.plots",
     "plot_disagreements": "translation.galleries",
@@ -53,16 +58,21 @@ if TYPE_CHECKING:
     from xplain_i2i.abele.autoencoder import Autoencoder as Autoencoder
     from xplain_i2i.abele.explainer import AbeleExplainer as AbeleExplainer
     from xplain_i2i.abele.neighbourhood import Neighbourhood as Neighbourhood
+    from xplain_i2i.auditing.attribute import Attribute as Attribute
     from xplain_i2i.auditing.report import Audit as Audit
     from xplain_i2i.auditing.run import audit as audit
     from xplain_i2i.baselines.explainer import CaptumExplainer as CaptumExplainer
     from xplain_i2i.classifier.wrapper import Classifier as Classifier
     from xplain_i2i.data.downloads import bloodmnist as bloodmnist
     from xplain_i2i.data.imageset import ImageSet as ImageSet
+    from xplain_i2i.data.readers import READERS as READERS
+    from xplain_i2i.data.readers import Reader as Reader
+    from xplain_i2i.data.readers import ReadOptions as ReadOptions
     from xplain_i2i.data.sources import load_images as load_images
     from xplain_i2i.data.synthetic import synthetic_lesions as synthetic_lesions
     from xplain_i2i.errors import XplainError as XplainError
     from xplain_i2i.errors import XplainWarning as XplainWarning
+    from xplain_i2i.evaluation.metric import Metric as Metric
     from xplain_i2i.evaluation.result import Benchmark as Benchmark
     from xplain_i2i.evaluation.run import benchmark as benchmark
     from xplain_i2i.explainer import Case as Case
@@ -75,10 +85,10 @@ if TYPE_CHECKING:
     from xplain_i2i.results import Rule as Rule
     from xplain_i2i.results import Sweep as Sweep
     from xplain_i2i.results import TranslationExplanation as TranslationExplanation
+    from xplain_i2i.translation.distance_models import compare_classifiers as compare_classifiers
+    from xplain_i2i.translation.distance_models import distance_classifiers as distance_classifiers
     from xplain_i2i.translation.explainer import TranslationExplainer as TranslationExplainer
     from xplain_i2i.translation.features import TranslationDistances as TranslationDistances
-    from xplain_i2i.translation.features import compare_classifiers as compare_classifiers
-    from xplain_i2i.translation.features import distance_classifiers as distance_classifiers
     from xplain_i2i.translation.features import translation_ratio as translation_ratio
     from xplain_i2i.translation.galleries import plot_disagreements as plot_disagreements
     from xplain_i2i.translation.galleries import plot_failures as plot_failures

@@ -18,8 +18,6 @@ class Interval(NamedTuple):
 
 def mean_interval(values: np.ndarray, groups: np.ndarray) -> Interval:
     """Return the mean and its 95% interval, from a bootstrap of whole groups. Too few groups give NaN bounds."""
-    from scipy import stats
-
     if not len(values):
         return Interval(np.nan, np.nan, np.nan)
     mean = float(values.mean())
@@ -34,10 +32,20 @@ def mean_interval(values: np.ndarray, groups: np.ndarray) -> Interval:
     sums, sizes = np.bincount(group_of, values), np.bincount(group_of)
     drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
     means = sums[drawn].sum(1) / sizes[drawn].sum(1)
-    # A small sample's bootstrap is too narrow, so the percentiles are widened as Student's t would widen them.
-    tail = stats.norm.cdf(stats.t.ppf(0.025, count - 1) * np.sqrt(count / (count - 1)))
+    tail = bootstrap_tail(count)
     low, high = np.quantile(means, [tail, 1 - tail])
     return Interval(mean, float(low), float(high))
+
+
+def bootstrap_tail(group_count: int) -> float:
+    """Return the share of resamples to cut from each end, for a 95% interval.
+
+    A small sample's bootstrap is too narrow, so the share is below 2.5% by as much as Student's t would have it.
+    """
+    from scipy import stats
+
+    widening = np.sqrt(group_count / (group_count - 1))
+    return float(stats.norm.cdf(stats.t.ppf(0.025, group_count - 1) * widening))
 
 
 def balanced_mean(labels: np.ndarray, values: np.ndarray) -> float:

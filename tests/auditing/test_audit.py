@@ -8,9 +8,10 @@ from PIL import Image
 
 import xplain_i2i as xi
 from xplain_i2i.auditing import dataset
-from xplain_i2i.auditing.attributes import SKIN, Attribute
-from xplain_i2i.auditing.findings import judged
-from xplain_i2i.auditing.measure import skin_colour
+from xplain_i2i.auditing.builtin import FOR_SKIN
+from xplain_i2i.auditing.findings import Estimate, findings_table
+from xplain_i2i.auditing.photos import skin_colour
+from xplain_i2i.auditing.variables import Variable
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +37,9 @@ def flagged(findings, question):
 
 def association(values, labels, groups=None, sites=None):
     groups = np.arange(len(labels)) if groups is None else groups
-    attribute = Attribute("x", np.asarray(values, float), set(values) <= {0, 1})
-    return judged(dataset.associations([attribute], labels.astype(str), ["0", "1"], groups, sites)).iloc[0]
+    variable = Variable("x", np.asarray(values, float), set(values) <= {0, 1})
+    memberships = dataset.memberships_of(labels.astype(str), ["0", "1"])
+    return findings_table(dataset.associations([variable], memberships, groups, sites)).iloc[0]
 
 
 def test_the_planted_vignette_is_found_by_the_data_and_the_model(report, lesions):
@@ -111,7 +113,8 @@ def test_images_that_are_not_skin_get_no_skin_findings():
     rng, labels = np.random.default_rng(0), np.arange(40) % 2
     images = rng.random((40, 8, 8, 3)).repeat(8, 1).repeat(8, 2) * np.where(labels, 1, 0.6)[:, None, None, None]
     report = xi.audit(xi.load_images(images, labels), progress=False)
-    assert not set(SKIN) & set(report.findings["attribute"]) and "brightness" in flagged(report.findings, "dataset")
+    assert not {attribute.name for attribute in FOR_SKIN} & set(report.findings["attribute"])
+    assert "brightness" in flagged(report.findings, "dataset")
     assert np.isfinite(report.measurements[["vignette", "ruler"]]).all(axis=None)
 
 
@@ -136,3 +139,41 @@ def test_unlabelled_images_and_bad_arguments(lesions):
     for options, message in [({"site": "clinic"}, "'vignette', 'area'"), ({"attributes": [list]}, "one number")]:
         with pytest.raises(xi.XplainError, match=message):
             xi.audit(lesions[:2], **options)
+
+
+def test_a_mean_counts_each_group_once():
+    """Five groups with the means 1 to 5 have a standard error of √0.5, and t(4) is 2.776."""
+    estimate = Estimate.of_mean(np.arange(1.0, 6).repeat(7), np.arange(5).repeat(7))
+    assert (estimate.effect, estimate.high) == pytest.approx((3, 3 + 2.776 * 0.5**0.5), abs=1e-3)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_grey_images_have_no_colour_cast(channels):
+    labels = np.arange(12) % 2
+    images = np.random.default_rng(0).random((12, 16, 16, 1)) * np.where(labels, 1, 0.4)[:, None, None, None]
+    report = xi.audit(xi.load_images(images.repeat(channels, 3), labels), skin=True, progress=False)
+    assert "brightness" in flagged(report.findings, "dataset")
+    assert not {"cast_red", "cast_yellow", "ita", "skin_redness"} & set(report.findings["attribute"])
+    assert (report.measurements[["cast_red", "cast_yellow"]] == 0).all(axis=None)
+
+
+def test_fifty_sites_that_each_hold_one_class_give_the_label_away():
+    sites = np.arange(400) % 50
+    memberships = dataset.memberships_of(np.where(sites < 25, "a", "b"), ["a", "b"])
+    assert dataset.auroc_of_sites(sites, memberships, np.arange(400))["auroc"] == pytest.approx(1)
+
+
+def test_weights_are_refused_where_the_classes_do_not_overlap(tmp_path):
+    labels = np.arange(16) % 2
+    images = xi.load_images(np.random.default_rng(0).random((16, 8, 8, 3)), labels)
+    report = xi.audit(images, attributes={"age": 20 + 40 * labels + np.arange(16)}, progress=False)
+    with pytest.raises(xi.XplainError, match="No weights can balance 'age'"):
+        report.weights("age")
+    assert "No weights can balance" in (report.save(tmp_path) / "index.html").read_text()
+    assert "age" in flagged(report.findings, "dataset") and "age" not in pd.read_csv(tmp_path / "weights.csv")
+
+
+def test_copies_are_not_counted_across_splits_that_were_not_seen():
+    images = np.random.default_rng(0).random((2, 16, 16, 3)).repeat(2, 0)
+    summary = xi.audit(xi.load_images(images, list("abaa")), progress=False).sheet().summary
+    assert "There are 2 sets of near copies, 1 across labels." in summary

@@ -2,12 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import Spotter, lesion_logits
+from helpers import Spotter
 from PIL import Image
 
 import xplain_i2i as xi
-from xplain_i2i.evaluation.curves import STEPS, deletion_insertion
-from xplain_i2i.evaluation.generated import kernel_terms
+from xplain_i2i.evaluation.curves import STEPS, area_under, deletion_insertion
 
 
 class Fixed(xi.Explainer):
@@ -48,9 +47,37 @@ def test_curves_of_a_linear_model_have_their_closed_form():
     right = deletion_insertion(classifier, Fixed(classifier, lambda x: x[0]).explain(image), "flat")
     np.testing.assert_allclose(right.insertion, np.minimum(0.5 + share, 1))
     np.testing.assert_allclose(right.deletion, np.maximum(1 - share, 0.5))
-    assert right.areas == pytest.approx((0.625, 0.875))
+    assert [area_under(curve) for curve in right] == pytest.approx((0.625, 0.875))
     wrong = deletion_insertion(classifier, Fixed(classifier, lambda x: -x[0]).explain(image), "flat")
-    assert wrong.areas == pytest.approx((0.875, 0.625))
+    assert [area_under(curve) for curve in wrong] == pytest.approx((0.875, 0.625))
+
+
+class Drawn(xi.Explainer):
+    def __init__(self, classifier, draw):
+        super().__init__(classifier, 1)
+        self.draw = draw
+
+    def _explain(self, case):
+        return xi.Explanation(**case.fields(self.draw(self.classifier.model[1].weight[0].view(3, 48, 64), case)))
+
+
+def check_known_answers(out):
+    """Score maps that depend only on the model's weights, only on the image, and half on the seed."""
+    torch.manual_seed(0)
+    classifier = wrap(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 48 * 64, 2)), output="logits")
+    shared = torch.randn(48, 64)
+    methods = {
+        "weights": Drawn(classifier, lambda weights, case: weights[0].detach()),
+        "pixels": Drawn(classifier, lambda weights, case: case.image[0]),
+        "seeded": Drawn(classifier, lambda weights, case: shared + torch.tensor(case.rng.normal(size=(48, 64)))),
+    }
+    metrics = ["randomisation", "sensitivity", "stability"]
+    means = xi.benchmark(methods, np.full((1, 48, 64, 3), 0.4), out, metrics=metrics, progress=False).table()
+    assert means["randomisation"].tolist() == pytest.approx([0, 1, 1], abs=0.05)
+    # Uniform noise of ±0.02 has a standard deviation of 0.02 / √3, against pixels of 0.4.
+    assert means["sensitivity"].tolist() == pytest.approx([0, 0.02 / 3**0.5 / 0.4, 0], abs=0.001)
+    # This is Spearman's correlation of two normal variables whose Pearson's is 0.5.
+    assert means["stability"].tolist() == pytest.approx([1, 1, 6 / np.pi * np.arcsin(0.25)], abs=0.05)
 
 
 def test_every_map_metric_tells_a_good_map_from_a_bad_one(spots, tmp_path):
@@ -66,21 +93,7 @@ def test_every_map_metric_tells_a_good_map_from_a_bad_one(spots, tmp_path):
     assert verdicts.to_dict() == {"good": "tie", "twin": "tie", "noise": "worse", "centre": "worse"}
     assert "tie between good, twin" in (tmp_path / "index.html").read_text()
     pd.testing.assert_frame_equal(xi.Benchmark.load(tmp_path).rows, result.rows)
-
-
-def test_generated_images_are_scored(translator, autoencoder, classifier, unseen, tmp_path):
-    methods = {"t": xi.TranslationExplainer(classifier, translator), "a": xi.AbeleExplainer(classifier, autoencoder)}
-    blind = xi.Classifier(lambda x: lesion_logits(x) * 0 + x.new_tensor([0, 0, 3]), classifier.classes, size=32)
-    means = xi.benchmark(methods, unseen.images[:2], tmp_path, judge=blind, progress=False).table()
-    assert (means["transfer"] == 0).all() and (means["flip_rate"] > 0.7).all() and (means["gain_blur"] > 0).all()
-    assert means["fidelity"].notna().tolist() == [False, True]
-
-
-def test_the_kernel_distance_is_zero_only_for_one_distribution():
-    features = torch.randn(300, 3, 8, generator=torch.Generator().manual_seed(0))
-    assert abs(kernel_terms(list(features)).mean()) < 0.02
-    features[:, 1:] += 0.5
-    assert kernel_terms(list(features)).mean() > 0.5
+    check_known_answers(tmp_path / "known")
 
 
 def test_a_killed_run_resumes_and_other_runs_are_refused(spots, tmp_path):
@@ -125,3 +138,43 @@ def test_masks_are_found_by_name(spots, tmp_path):
     (tmp_path / "masks" / "1_Segmentation.png").unlink()
     with pytest.raises(xi.XplainError, match=r"no mask.*1\.png"):
         xi.benchmark(methods, tmp_path / "images", tmp_path / "b", masks=tmp_path / "masks")
+
+
+def test_a_users_metric_is_ranked_and_loads_without_its_code(spots, tmp_path):
+    classifier = wrap(Spotter())
+    methods = {"sharp": Fixed(classifier, redness), "flat": Fixed(classifier, lambda image: 0 * image[0] + 1)}
+    area = xi.Metric("<i>area", lambda trial: (trial.saliency > 0.5).mean(), False, "Share of pixels that are lit")
+    xi.benchmark(methods, spots[0], tmp_path, metrics=["blur", area], progress=False)
+    loaded = xi.Benchmark.load(tmp_path)
+    assert loaded.table()["<i>area"].tolist() == [12 * 12 / (48 * 64), 1]
+    assert loaded.compare("sharp", "flat", "<i>area")["verdict"] == "better"
+    page = loaded._repr_html_()
+    assert "Share of pixels that are lit" in page and "<i>area" not in page
+    with pytest.raises(xi.XplainError, match="different own metrics"):
+        xi.benchmark(methods, spots[0], tmp_path, metrics=["blur", xi.Metric(area.name, area.measure)])
+
+
+def test_a_broken_metric_costs_only_its_own_column(spots, tmp_path):
+    methods = {"mine": Fixed(wrap(Spotter()), redness)}
+    metrics = [xi.Metric("map", lambda trial: trial.saliency), xi.Metric("peak", lambda trial: trial.saliency.max())]
+    with pytest.warns(xi.XplainWarning, match="map: It must return one number"):
+        rows = xi.benchmark(methods, spots[0][:1], tmp_path, metrics=metrics, progress=False).rows
+    assert rows["peak"].tolist() == [1]
+    for metric, message in [(xi.Metric("distance", len), "already uses"), (len, "xi.Metric")]:
+        with pytest.raises(xi.XplainError, match=message):
+            xi.benchmark(methods, spots[0], tmp_path, metrics=metric)
+
+
+@pytest.mark.parametrize("role", ["classifier", "judge"])
+def test_a_function_whose_code_changed_is_noticed(role, spots, tmp_path):
+    """Both versions give the same labels for noise, which never has this many pure red pixels."""
+
+    def run(min_red_pixels):
+        changing = wrap(lambda x: ((x[:, 0] - x[:, 1] == 1).sum((1, 2)) > min_red_pixels).long())
+        models = {"classifier": wrap(Spotter()), "judge": wrap(Spotter()), role: changing}
+        methods = {"mine": Fixed(models["classifier"], redness)}
+        return xi.benchmark(methods, spots[0][:2], tmp_path, judge=models["judge"], metrics="transfer", progress=False)
+
+    assert run(100).rows.equals(run(100).rows)
+    with pytest.raises(xi.XplainError, match=f"the {role}.* gave different answers"):
+        run(200)

@@ -6,6 +6,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import xplain_i2i as xi
+from xplain_i2i.display import figure
 from xplain_i2i.display.figure import png
 
 ODD = ["$x^$", "_<script>", "=cmd()"]
@@ -64,8 +65,8 @@ def test_charts_draw_odd_names_as_text(count):
     scatter = xi.plot_distances(distances, labels)
     assert len(scatter.legends[0].get_texts()) == count
     figures = [roc, scatter, xi.plot_distances(distances, np.arange(8.0 * count)), xi.plot_confusion(labels, labels)]
-    for figure in [*figures, xi.plot_ratio(distances.iloc[:, :2], labels)]:
-        assert png(figure).startswith(b"\x89PNG")
+    for drawn in [*figures, xi.plot_ratio(distances.iloc[:, :2], labels)]:
+        assert png(drawn).startswith(b"\x89PNG")
 
 
 def test_galleries_show_the_right_images(translator, unseen):
@@ -86,3 +87,33 @@ def test_the_page_and_table(translator, classifier, unseen, tmp_path):
     assert all(part in page for part in ("ROC curves", "RBF SVM", "disagree on", "The largest changes"))
     with pytest.raises(xi.XplainError, match="different data"):
         xi.write_distances(translator, unseen.images[:9], tmp_path)
+
+
+def test_a_killed_or_repeated_survey_measures_only_what_is_left(translator, tmp_path, monkeypatch):
+    images = xi.load_images(np.random.default_rng(0).random((300, 8, 8, 3)))
+    expected = translator.distances(images[250:260])
+    measure, counts = xi.Translator.measure, []
+
+    def counted(self, data):
+        if sum(counts) == 256 and is_killed:
+            raise KeyboardInterrupt
+        counts.append(len(data))
+        return measure(self, data)
+
+    monkeypatch.setattr(xi.Translator, "measure", counted)
+    monkeypatch.setattr(figure, "png", lambda _: b"picture")
+    is_killed = True
+    with pytest.raises(KeyboardInterrupt):
+        xi.write_distances(translator, images, tmp_path)
+    is_killed = False
+    resumed, repeated = (xi.write_distances(translator, images, tmp_path) for _ in range(2))
+    assert sum(counts) == 300 and resumed.equals(repeated)
+    np.testing.assert_allclose(resumed.filter(like="distance to")[250:260], expected, atol=1e-5)
+
+
+def test_an_unreadable_image_costs_only_its_own_row(translator, classifier, unseen, tmp_path, monkeypatch):
+    monkeypatch.setattr(figure, "png", lambda _: b"picture")
+    with pytest.warns(xi.XplainWarning, match="1 of the images"):
+        table = xi.write_distances(translator, [tmp_path / "gone.png", unseen.images[0]], tmp_path / "out", classifier)
+    assert "gone.png does not exist" in table["error"][0]
+    assert table["classifier"].tolist() == ["", unseen.images.labels[0]]

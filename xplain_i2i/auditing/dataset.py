@@ -1,92 +1,132 @@
-"""Does the data set tie an attribute to the label?"""
+"""The first question: does the data set tie an attribute to the label?"""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.preprocessing import OneHotEncoder
 from statsmodels.regression.linear_model import OLS
 
-from xplain_i2i.auditing.attributes import Attribute
-from xplain_i2i.auditing.findings import LEAST_SIZE, Test, estimate, tested_classes
+from xplain_i2i.auditing.findings import MAX_FALSE_DISCOVERY_RATE, MIN_DIFFERENCE, Estimate, Test, tested_classes
+from xplain_i2i.auditing.variables import Variable
 from xplain_i2i.stats import MIN_GROUPS
 
-_MOST_PREDICTED = 10_000
-_MOST_WEIGHT = 10
+MAX_PREDICTED = 10_000  # More images would cost time and hardly narrow the AUROC's interval.
+FOLDS = 5
+RESAMPLES = 200  # Enough for an interval that is quoted to two digits.
+
+
+def memberships_of(labels: np.ndarray, classes: list[str]) -> pd.DataFrame:
+    """Return a column for each class to test, with 1 for the images that are in it and 0 for the rest."""
+    return pd.DataFrame({name: labels == name for name in tested_classes(classes)}, dtype=float)
 
 
 def associations(
-    attributes: list[Attribute], labels: np.ndarray, classes: list[str], groups: np.ndarray, sites: np.ndarray | None
+    variables: list[Variable], memberships: pd.DataFrame, groups: np.ndarray, sites: np.ndarray | None
 ) -> list[Test]:
-    """How much higher each attribute is in each class than in the rest, within sites if there are any."""
+    """Test how much higher each variable is in each class than in the rest, within sites if there are any."""
     tests = []
-    for attribute in attributes:
-        for label in (classes[position] for position in tested_classes(classes)):
-            rows = pd.DataFrame({"value": attribute.values, "member": 1.0 * (labels == label), "group": groups})
-            test = Test(attribute.name, "dataset", label)
-            crude = _contrast(test, attribute, rows.assign(site=0))
-            test = crude if sites is None else _contrast(test, attribute, rows.assign(site=sites))
-            if (
-                sites is not None
-                and crude.p < 0.05
-                and crude.strength >= 1
-                and not (test.p < 0.05 and test.strength >= 1)
-            ):
-                test = replace(test, note=test.note or "the crude difference fades within sites")
+    for variable in variables:
+        for label, is_member in memberships.items():
+            rows = pd.DataFrame({"value": variable.values, "member": is_member, "group": groups})
+            crude = _contrast(variable, label, rows.assign(site=0))
+            test = crude if sites is None else _contrast(variable, label, rows.assign(site=sites))
+            if _stands_out(crude) and not _stands_out(test) and not test.note:
+                test = replace(test, note="the crude difference fades within sites")
             tests.append(replace(test, crude_effect=crude.effect, crude_low=crude.low, crude_high=crude.high))
     return tests
 
 
-def _contrast(test: Test, attribute: Attribute, rows: pd.DataFrame) -> Test:
-    """A linear model with a term for each site. Unlike an odds ratio, it needs no correction for an empty cell."""
+def auroc_of_variables(variables: list[Variable], memberships: pd.DataFrame, groups: np.ndarray) -> pd.Series:
+    """Return how well these variables alone predict the label."""
+    values = pd.DataFrame({variable.name: variable.values for variable in variables})
+    standardised = (values - values.mean()) / values.std()
+    return _auroc(standardised.fillna(0).to_numpy(), memberships, groups)
+
+
+def auroc_of_sites(sites: np.ndarray, memberships: pd.DataFrame, groups: np.ndarray) -> pd.Series:
+    """Return how well the site alone predicts the label, however many sites there are."""
+    return _auroc(OneHotEncoder().fit_transform(sites[:, None]), memberships, groups)
+
+
+def unknown_auroc() -> pd.Series:
+    return pd.Series({"auroc": np.nan, "low": np.nan, "high": np.nan})
+
+
+def _stands_out(test: Test) -> bool:
+    return test.p < MAX_FALSE_DISCOVERY_RATE and test.strength >= 1
+
+
+def _contrast(variable: Variable, label: str, rows: pd.DataFrame) -> Test:
+    """Set one class against the rest. `rows` has each image's value, member, group and site."""
     rows = rows.dropna()
+    test = Test(variable.name, "dataset", label, images=len(rows))
     by_site = rows.groupby("site")[["value", "member"]]
-    mixed = by_site.transform("max") > by_site.transform("min")
-    usable = rows[mixed["member"]]
-    sides = [rows["member"] == 0, rows["member"] == 1] + ([rows["value"] == 0, rows["value"] == 1] * attribute.binary)
-    if min(rows.loc[side & mixed.all(axis=1), "group"].nunique() for side in sides) < MIN_GROUPS:
-        within = " within sites" * (rows["site"].nunique() > 1)
-        return replace(test, images=len(rows), note=f"cannot be estimated: it or the class hardly varies{within}")
-    centred = usable[["value", "member"]] - usable.groupby("site")[["value", "member"]].transform("mean")
+    varies_in_site = by_site.transform("max") > by_site.transform("min")
+    if not _has_enough_groups(rows[varies_in_site.all(axis=1)], variable.binary):
+        where = " within sites" if rows["site"].nunique() > 1 else ""
+        return test.without_estimate(f"it or the class hardly varies{where}")
+
+    usable = rows[varies_in_site["member"]]
+    mean_of_the_rest = rows.loc[rows["member"] == 0, "value"].mean()
+    test = replace(test, images=len(usable), reference=mean_of_the_rest)
+    return test.with_estimate(_difference_within_sites(usable), MIN_DIFFERENCE * variable.spread)
+
+
+def _has_enough_groups(rows: pd.DataFrame, binary: bool) -> bool:
+    """Tell whether enough groups lie inside and outside the class, and have and lack a binary attribute."""
+    for column in ("member", "value") if binary else ("member",):
+        for side in (0, 1):
+            if rows.loc[rows[column] == side, "group"].nunique() < MIN_GROUPS:
+                return False
+    return True
+
+
+def _difference_within_sites(rows: pd.DataFrame) -> Estimate:
+    """Fit a linear model with a term for each site. Unlike an odds ratio, it needs no correction for an empty cell."""
+    centred = rows[["value", "member"]] - rows.groupby("site")[["value", "member"]].transform("mean")
     plain = OLS(centred["value"].to_numpy(), centred["member"].to_numpy()).fit()
-    clustered = plain.get_robustcov_results("cluster", groups=pd.factorize(usable["group"])[0])
+    group_numbers, _ = pd.factorize(rows["group"])
+    clustered = plain.get_robustcov_results("cluster", groups=group_numbers)
     # The clustered error alone is far too small where a rare class never shows a rare attribute.
-    error = max(plain.bse[0], clustered.bse[0]) * np.sqrt((len(usable) - 1) / (len(usable) - usable["site"].nunique()))
-    freedom = usable.groupby("member")["group"].nunique().min() - 1
-    found: Any = estimate(plain.params[0], error, freedom)
-    strength = abs(found["effect"]) / attribute.spread / LEAST_SIZE
-    return replace(test, **found, strength=strength, images=len(usable), reference=rows["value"][sides[0]].mean())
+    standard_error = max(plain.bse[0], clustered.bse[0])
+    # Centring stood in for the sites' terms, so the fit has not counted them.
+    standard_error *= np.sqrt((len(rows) - 1) / (len(rows) - rows["site"].nunique()))
+    groups_on_smaller_side = rows.groupby("member")["group"].nunique().min()
+    return Estimate.from_error(plain.params[0], standard_error, groups_on_smaller_side - 1)
 
 
-def predictability(attributes: list[Attribute], labels: np.ndarray, groups: np.ndarray) -> pd.Series:
-    """The cross-validated AUROC of these attributes alone for the label, as a mean over classes, with its interval."""
-    rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_PREDICTED]
-    values = pd.DataFrame({attribute.name: attribute.values[rows] for attribute in attributes})
-    values, labels, groups = ((values - values.mean()) / values.std()).fillna(0).to_numpy(), labels[rows], groups[rows]
+def _auroc(features: np.ndarray | csr_matrix, memberships: pd.DataFrame, groups: np.ndarray) -> pd.Series:
+    """Return the cross-validated AUROC as a mean over the classes, with an interval from a bootstrap of groups."""
+    sample = np.random.default_rng(0).permutation(len(groups))[:MAX_PREDICTED]
+    group_numbers, distinct_groups = pd.factorize(groups[sample])
+    times_drawn = np.random.default_rng(0).poisson(size=(RESAMPLES, len(distinct_groups)))
+    # The first row is the sample itself. No weight is quite zero, so that no resample lacks a class.
+    weights = np.vstack([np.ones(len(sample)), times_drawn[:, group_numbers]]) + 1e-9
+
     aurocs = []
-    members = pd.factorize(groups)[0]
-    counts = np.random.default_rng(0).poisson(size=(200, members.max() + 1))
-    classes = sorted(set(labels))
-    for label in (classes[position] for position in tested_classes(classes)):
-        member = labels == label
-        if min(len(set(groups[member])), len(set(groups[~member]))) >= 2 * MIN_GROUPS:
-            model, folds = LogisticRegression(class_weight="balanced"), GroupKFold(5, shuffle=True, random_state=0)
-            scores = cross_val_predict(model, values, member, groups=groups, cv=folds, method="decision_function")
-            weights = [np.ones(len(rows)), *counts[:, members]]
-            aurocs.append([roc_auc_score(member, scores, sample_weight=weight + 1e-9) for weight in weights])
-    means = np.mean(aurocs, axis=0) if aurocs else np.full(2, np.nan)
-    return pd.Series([means[0], *np.quantile(means[1:], [0.025, 0.975])], ["auroc", "low", "high"])
+    for _, column in memberships.iloc[sample].items():
+        is_known = column.notna().to_numpy()
+        known = sample[is_known]
+        is_member = column.to_numpy()[is_known] == 1
+        scores = _held_out_scores(features[known], is_member, groups[known])
+        if scores is not None:
+            aurocs.append([roc_auc_score(is_member, scores, sample_weight=row) for row in weights[:, is_known]])
+    if not aurocs:
+        return unknown_auroc()
+    auroc, *resampled = np.mean(aurocs, axis=0)
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return pd.Series({"auroc": auroc, "low": low, "high": high})
 
 
-def balancing_weights(attribute: Attribute, labels: np.ndarray) -> np.ndarray:
-    """Weights with a mean of 1, under which the attribute is spread alike in every class."""
-    rows = pd.DataFrame({"stratum": attribute.strata(5).fillna(-1), "label": labels})
-
-    def count(*columns: str) -> pd.Series:
-        return rows.groupby(list(columns))["label"].transform("size")
-
-    weights = (count("stratum") * count("label") / count("stratum", "label") / len(rows)).clip(upper=_MOST_WEIGHT)
-    return (weights / weights.groupby(labels).transform("mean")).to_numpy()
+def _held_out_scores(features: np.ndarray | csr_matrix, is_member: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
+    """Return None if the class or the rest has too few groups."""
+    if min(len(set(groups[is_member])), len(set(groups[~is_member]))) < 2 * MIN_GROUPS:
+        return None
+    model = LogisticRegression(class_weight="balanced")
+    folds = GroupKFold(FOLDS, shuffle=True, random_state=0)
+    return cross_val_predict(model, features, is_member, groups=groups, cv=folds, method="decision_function")

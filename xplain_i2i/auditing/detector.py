@@ -2,7 +2,7 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -17,9 +17,14 @@ ARTIFACTS = ("vignette", "ruler", "ink", "patches")
 WEIGHTS = Path(__file__).parent / "weights"
 KIND = "detector"
 
+# The shipped weights were trained with these.
+PIXEL_MEAN, PIXEL_STD = 0.45, 0.226
+POOLING_OFFSET = 5  # About the logarithm of the 14 × 14 places that an artifact is sought in.
+MIDDLE_CHANNELS, TRUNK_CHANNELS, LATE_CHANNELS = 40, 112, 128
+
 
 class Detection(NamedTuple):
-    """Logits."""
+    """The detector's logits for a batch."""
 
     artifacts: Tensor
     """A column for each of `ARTIFACTS`."""
@@ -29,32 +34,41 @@ class Detection(NamedTuple):
 
 
 class Detector(nn.Module):
-    """The first five stages of MobileNetV3-Large, with three heads."""
+    """The first five stages of MobileNetV3-Large, with heads for places, for the whole image and for the outline."""
 
-    def __init__(self, trunk: Any = None) -> None:
-        import timm
+    def __init__(self, pretrained: nn.Module | None = None) -> None:
+        import timm  # It takes a second or two, which only an audit should pay.
 
         super().__init__()
-        trunk = trunk or timm.create_model("mobilenetv3_large_100")
-        self.early = nn.Sequential(trunk.conv_stem, trunk.bn1, *trunk.blocks[:2])
-        self.middle, self.late = trunk.blocks[2], nn.Sequential(*trunk.blocks[3:5], _layer(112, 128, 1))
-        self.local, self.whole = nn.Conv2d(128, len(ARTIFACTS), 1), nn.Linear(128, len(ARTIFACTS) + 1)
-        self.outline = nn.Sequential(_layer(40 + 128, 32, 1), _layer(32, 32, 3), nn.Conv2d(32, 1, 1))
+        trunk = timm.create_model("mobilenetv3_large_100") if pretrained is None else pretrained
+        stem = [trunk.get_submodule("conv_stem"), trunk.get_submodule("bn1")]
+        stages = list(trunk.get_submodule("blocks").children())
+        self.early = nn.Sequential(*stem, *stages[:2])
+        self.middle = stages[2]
+        self.late = nn.Sequential(*stages[3:5], _layer(TRUNK_CHANNELS, LATE_CHANNELS, kernel=1))
+        self.local = nn.Conv2d(LATE_CHANNELS, len(ARTIFACTS), 1)
+        self.whole = nn.Linear(LATE_CHANNELS, 1 + len(ARTIFACTS))
+        self.outline = nn.Sequential(
+            _layer(MIDDLE_CHANNELS + LATE_CHANNELS, 32, kernel=1), _layer(32, 32, kernel=3), nn.Conv2d(32, 1, 1)
+        )
 
     def forward(self, images: Tensor) -> Detection:
-        middle = self.middle(self.early(((images - 0.45) / 0.226).contiguous(memory_format=torch.channels_last)))
+        normalised = ((images - PIXEL_MEAN) / PIXEL_STD).contiguous(memory_format=torch.channels_last)
+        middle = self.middle(self.early(normalised))
         late = self.late(middle)
         whole = self.whole(late.mean((2, 3)))
-        # A soft maximum over places, since a ruler in one corner is enough.
-        artifacts = self.local(late).flatten(2).logsumexp(2) - 5 + whole[:, 1:]
-        lesion = self.outline(torch.cat([middle, F.interpolate(late, middle.shape[2:], mode="bilinear")], 1))
-        return Detection(artifacts, whole[:, 0], lesion)
+        # This is a soft maximum over places, since a ruler in one corner is enough.
+        anywhere = self.local(late).flatten(2).logsumexp(2) - POOLING_OFFSET
+        enlarged = F.interpolate(late, middle.shape[2:], mode="bilinear")
+        lesion = self.outline(torch.cat([middle, enlarged], 1))
+        return Detection(artifacts=anywhere + whole[:, 1:], is_skin=whole[:, 0], lesion=lesion)
 
     def detect(self, images: Tensor) -> Detection:
-        """The mean over the images as they are and turned half round."""
-        first, second = self(images), self(images.flip(2, 3))
-        second = second._replace(lesion=second.lesion.flip(2, 3))
-        return Detection(*((a + b).float().cpu() / 2 for a, b in zip(first, second, strict=True)))
+        """Return, on the CPU, the mean of the logits for the images as they are and turned half round."""
+        upright, turned = self(images), self(images.flip(2, 3))
+        turned = turned._replace(lesion=turned.lesion.flip(2, 3))
+        means = [(first + second).float().cpu() / 2 for first, second in zip(upright, turned, strict=True)]
+        return Detection(*means)
 
 
 def _layer(inputs: int, outputs: int, kernel: int) -> nn.Module:
@@ -63,9 +77,9 @@ def _layer(inputs: int, outputs: int, kernel: int) -> nn.Module:
 
 
 @cache
-def load_detector(device: torch.device, folder: Path = WEIGHTS) -> Any:
-    with storage.opened(folder, KIND) as (_, weights), seeded(0):
+def load_detector(device: torch.device, folder: Path = WEIGHTS) -> Detector:
+    with storage.opened(folder, KIND) as saved, seeded(0):
         detector = Detector()
-        detector.load_state_dict(weights)
+        detector.load_state_dict(saved.tensors)
         noise = torch.rand(1, 3, SIZE, SIZE)
         return folded(detector, lambda copy: copy(noise).lesion).requires_grad_(False).to(device)

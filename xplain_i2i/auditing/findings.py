@@ -1,15 +1,44 @@
 """The table of tests that all three questions fill."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from statsmodels.regression.linear_model import OLS
 
-FALSE_DISCOVERY_RATE = 0.05
-LEAST_SIZE = 0.25
-"""The smallest difference that matters, in standard deviations of the attribute."""
+MAX_FALSE_DISCOVERY_RATE = 0.05  # The customary level.
+MIN_DIFFERENCE = 0.25
+"""The smallest difference that matters, in standard deviations of the attribute.
+
+It was chosen by eye. docs/benchmarks.md gives the rates of true and false flags that result.
+"""
+
+LEADING_COLUMNS = ["attribute", "question", "label", "effect", "low", "high", "flagged", "strength", "p", "q"]
+
+
+class Estimate(NamedTuple):
+    """An effect with its 95% interval and its p-value."""
+
+    effect: float
+    low: float
+    high: float
+    p: float
+
+    @classmethod
+    def from_error(cls, effect: float, standard_error: float, degrees_of_freedom: float) -> Self:
+        margin = stats.t.ppf(0.975, degrees_of_freedom) * standard_error
+        t = abs(effect) / max(standard_error, 1e-12)
+        return cls(effect, effect - margin, effect + margin, p=2 * stats.t.sf(t, degrees_of_freedom))
+
+    @classmethod
+    def of_mean(cls, values: np.ndarray, groups: np.ndarray) -> Self:
+        """Estimate a mean, allowing for the likeness of values that share a group."""
+        group_numbers, distinct_groups = pd.factorize(groups)
+        fit = OLS(values, np.ones(len(values))).fit(cov_type="cluster", cov_kwds={"groups": group_numbers})
+        return cls.from_error(fit.params[0], fit.bse[0], len(distinct_groups) - 1)
 
 
 @dataclass(frozen=True)
@@ -28,37 +57,41 @@ class Test:
     reference: float = np.nan
     """What the effect is set against: the other classes' mean, the control edits' effect, or the mean before."""
     crude_effect: float = np.nan
+    """The effect if sites are ignored."""
     crude_low: float = np.nan
     crude_high: float = np.nan
     note: str = ""
 
+    def with_estimate(self, estimate: Estimate, smallest_that_matters: float) -> Self:
+        strength = abs(estimate.effect) / smallest_that_matters
+        return replace(self, **estimate._asdict(), strength=strength)
 
-def estimate(effect: float, error: float, freedom: float) -> dict[str, float]:
-    """The effect with its 95% interval and p-value."""
-    reach = stats.t.ppf(0.975, freedom) * error
-    p = 2 * stats.t.sf(abs(effect) / max(error, 1e-12), freedom)
-    return {"effect": effect, "low": effect - reach, "high": effect + reach, "p": p}
-
-
-def mean_estimate(values: np.ndarray, groups: np.ndarray) -> dict[str, float]:
-    """Of a mean, with an error that allows for the groups."""
-    sums = pd.Series(values - values.mean()).groupby(groups).sum().to_numpy()
-    error = np.sqrt(np.square(sums).sum() * len(sums) / (len(sums) - 1)) / len(values)
-    return estimate(float(values.mean()), float(error), len(sums) - 1)
+    def without_estimate(self, reason: str) -> Self:
+        return replace(self, note=f"cannot be estimated: {reason}")
 
 
-def tested_classes(classes: Sequence[str]) -> list[int]:
-    """With two classes, the first's tests would only mirror the second's."""
-    return [1] if len(classes) == 2 else list(range(len(classes)))
+def tested_classes(classes: Sequence[str]) -> list[str]:
+    """Return the classes to set against the rest. With two, the first's tests would only mirror the second's."""
+    return list(classes[1:] if len(classes) == 2 else classes)
 
 
-def judged(tests: Sequence[Test]) -> pd.DataFrame:
-    """Control false discoveries within each question, and flag what is both real and large. Strongest first."""
+def findings_table(tests: Sequence[Test]) -> pd.DataFrame:
+    """Flag the effects that are both real and large, with false discoveries controlled within each question.
+
+    The flagged rows come first, and the strongest of them first.
+    """
     table = pd.DataFrame([asdict(test) for test in tests], columns=[field.name for field in fields(Test)])
     table["q"] = np.nan
-    for _, p in table["p"].dropna().astype(float).groupby(table["question"]):
-        table.loc[p.index, "q"] = stats.false_discovery_control(p)
-    table["flagged"] = ((table["q"] < FALSE_DISCOVERY_RATE) & (table["strength"] >= 1)).astype(bool)
-    first = ["attribute", "question", "label", "effect", "low", "high", "flagged", "strength", "p", "q"]
-    table = table[[*first, *table.columns.drop(first)]]
+    p_values = table["p"].dropna().astype(float)
+    for _, of_question in p_values.groupby(table["question"]):
+        table.loc[of_question.index, "q"] = stats.false_discovery_control(of_question)
+    is_real = table["q"] < MAX_FALSE_DISCOVERY_RATE
+    is_large = table["strength"] >= 1
+    table["flagged"] = (is_real & is_large).astype(bool)
+    table = table[[*LEADING_COLUMNS, *table.columns.drop(LEADING_COLUMNS)]]
     return table.sort_values(["flagged", "strength"], ascending=False, kind="stable", ignore_index=True)
+
+
+def leading_findings(findings: pd.DataFrame) -> pd.DataFrame:
+    """Return the row of the strongest flagged class, for each attribute and question that has one."""
+    return findings[findings["flagged"]].drop_duplicates(["attribute", "question"])

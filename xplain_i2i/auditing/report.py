@@ -1,85 +1,83 @@
-"""`Audit`: what an audit found, as tables that save and draw themselves."""
+"""`Audit`: an audit's tables, with the means to show them, save them and act on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
-from xplain_i2i import shards, storage
-from xplain_i2i.auditing.attributes import Attribute
-from xplain_i2i.auditing.dataset import balancing_weights
+from xplain_i2i.auditing import charts, page
+from xplain_i2i.auditing.tables import AuditTables
+from xplain_i2i.auditing.weights import balancing_weights, require_balance
 from xplain_i2i.display import html
-from xplain_i2i.display.sheet import Sheet, Tile
+from xplain_i2i.display.sheet import Sheet
 from xplain_i2i.errors import XplainError, check_choice
+from xplain_i2i.runtime.processes import on_first_process
+from xplain_i2i.storage import JobFolder, Json, PathLike
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+KIND = "audit"
+SAVED_TABLES = ("measurements", "findings", "duplicates", "subgroups", "translations")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Audit:
-    measurements: pd.DataFrame
-    """A row for each image, in the input's order."""
-    findings: pd.DataFrame
-    """A row for each test: the flagged ones first, strongest first."""
-    predictability: pd.Series
-    """The AUROC with which the measured attributes alone predict the label, and its interval."""
-    duplicates: pd.DataFrame
-    subgroups: pd.DataFrame
-    """The classifier's error rates."""
-    translations: pd.DataFrame
-    """The measurements of each translation."""
-    notes: list[str]
-    attributes: list[Attribute]
-    examples: dict[tuple[str, str], list[Tile]]
-    settings: dict[str, Any]
-
-    def attribute(self, name: str) -> Attribute:
-        known = {attribute.name: attribute for attribute in self.attributes}
-        check_choice("attribute", name, known)
-        return known[name]
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit(AuditTables):
+    settings: Json
+    """What tells this audit from one of other images or models."""
 
     def weights(self, attribute: str) -> pd.Series:
-        """A training weight for each image, under which the attribute no longer goes with the label."""
+        """Return a training weight for each image, under which the attribute no longer goes with the label.
+
+        If the classes overlap too little for any weights to do that, this raises an `XplainError`.
+        """
         if "label" not in self.measurements:
-            raise XplainError("Balancing weights need labels, and these images have none.")
-        values = balancing_weights(self.attribute(attribute), self.measurements["label"].to_numpy())
-        return pd.Series(values, self.measurements["image"], name=attribute)
+            raise XplainError("Balancing weights need one label for each image, and these images have none.")
+        check_choice("attribute", attribute, self.variables)
+        labels = self.measurements["label"].to_numpy()
+        weights = balancing_weights(self.variables[attribute], labels)
+        require_balance(self.variables[attribute], labels, weights)
+        return pd.Series(weights, self.measurements["image"], name=attribute)
 
     def sheet(self) -> Sheet:
-        from xplain_i2i.auditing.page import sheet
+        _, refusals = self._flagged_weights()
+        return page.sheet(replace(self, notes=self.notes + refusals))
 
-        return sheet(self)
+    def plot(self) -> Figure:
+        """Draw the strongest test of each attribute and question."""
+        return charts.strengths(self.findings)
 
-    def plot(self) -> "Figure":
-        from xplain_i2i.auditing.page import overview
-
-        return overview(self)
-
-    def save(self, out: storage.PathLike) -> Path:
+    def save(self, out: PathLike) -> Path:
         """Write `index.html` and the tables. A folder that holds an audit of other data or settings is refused."""
-        with storage.JobFolder(out, "audit") as job:
-            job.require(self.settings)
-            return shards.once(lambda: self._write(job.path))
+        with JobFolder(out, KIND) as job:
+            self.write(job)
+        return job.path
 
-    def _write(self, folder: Path) -> Path:
-        weights = self.measurements[["image"]].copy()
-        for name in (
-            self.findings.loc[self.findings["flagged"], "attribute"].unique() if "label" in self.measurements else ()
-        ):
-            weights[name] = self.weights(name).to_numpy()
-        storage.write_table(folder / "weights.csv", weights)
-        for name in ("measurements", "findings", "duplicates", "subgroups", "translations"):
-            if (table := getattr(self, name)).shape[1]:
-                storage.write_table(folder / f"{name}.csv", table)
-        storage.write_file(folder / "index.html", html.page("Audit", [self.sheet()]).encode())
-        return folder
+    def write(self, job: JobFolder) -> None:
+        """Save the audit in a folder that the caller already holds."""
+        job.require(self.settings)
+        weights, _ = self._flagged_weights()
+        job.write_table("weights.csv", weights)
+        for name in SAVED_TABLES:
+            table = getattr(self, name)
+            if len(table.columns):
+                job.write_table(f"{name}.csv", table)
+        job.write_file("index.html", on_first_process(lambda: html.page("Audit", [self.sheet()])))
 
     def __repr__(self) -> str:
-        from xplain_i2i.auditing.page import sentences
-
-        return "\n".join([f"<Audit of {len(self.measurements)} images>", *(sentences(self) or ["No findings."])])
+        sentences = page.sentences(self) or ["No findings."]
+        return "\n".join([f"<Audit of {len(self.measurements)} images>", *sentences])
 
     def _repr_html_(self) -> str:
         return html.fragment(self.sheet())
+
+    def _flagged_weights(self) -> tuple[pd.DataFrame, list[str]]:
+        """Return a column of weights for each flagged attribute that has them, and the reasons why others have none."""
+        table = self.measurements[["image"]].copy()
+        refusals: list[str] = []
+        if "label" not in self.measurements:
+            return table, refusals
+        for name in self.findings.loc[self.findings["flagged"], "attribute"].unique():
+            try:
+                table[name] = self.weights(name).to_numpy()
+            except XplainError as error:
+                refusals.append(str(error))
+        return table, refusals

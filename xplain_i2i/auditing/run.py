@@ -1,43 +1,42 @@
-"""`audit`."""
+"""`audit`: measure every image, ask the three questions, and gather the answers."""
 
 import warnings
-import zlib
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
-from tqdm.auto import tqdm
+from numpy.typing import ArrayLike
 
-from xplain_i2i import shards
-from xplain_i2i.auditing import dataset, duplicates, examples, model, translation
-from xplain_i2i.auditing.attributes import WORDS, Attribute, built_in, of_column, users_own
-from xplain_i2i.auditing.findings import Test, judged
-from xplain_i2i.auditing.measure import measure_set, require_readable
-from xplain_i2i.auditing.report import Audit
+from xplain_i2i.auditing import builtin, identity, translation
+from xplain_i2i.auditing.attribute import Attribute
+from xplain_i2i.auditing.duplicates import copies_table
+from xplain_i2i.auditing.examples import MAX_ILLUSTRATED
+from xplain_i2i.auditing.findings import findings_table, leading_findings
+from xplain_i2i.auditing.measure import Measured, measure_set
+from xplain_i2i.auditing.questions import Questions
+from xplain_i2i.auditing.report import KIND, Audit
+from xplain_i2i.auditing.requests import Extras, Requests, read_attributes, read_sites
+from xplain_i2i.auditing.variables import Variable, from_attribute, from_column
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.pixels import shrink
-from xplain_i2i.data.sources import load_images
-from xplain_i2i.errors import XplainError, XplainWarning, check_count, listing
+from xplain_i2i.data.sources import ImageSource, load_images
+from xplain_i2i.errors import XplainError, XplainWarning, check_count
 from xplain_i2i.explainer import checked_classifier
-from xplain_i2i.translation.translator import MEASURED_SIDE, Translator
-
-_MOST_CLASSIFIED = 2000
-_T = TypeVar("_T")
+from xplain_i2i.storage import JobFolder, Json, PathLike
+from xplain_i2i.translation.checkpoints import require_same_answers
+from xplain_i2i.translation.translator import Translator
 
 
 def audit(
-    images: Any,
+    images: ImageSource,
     classifier: Classifier | None = None,
     translator: Translator | None = None,
     *,
-    site: Any = None,
-    attributes: Any = (),
+    site: str | ArrayLike | None = None,
+    attributes: Requests = (),
     skin: bool | None = None,
     translated: int = 200,
+    out: PathLike | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> Audit:
@@ -45,158 +44,135 @@ def audit(
 
     Args:
         site: a metadata column, or a value for each image, within which the data's associations are measured.
-        attributes: more to test: metadata columns' names and functions of an image, in a list or named in a dict.
-        skin: whether to test the attributes of skin images. By default, if most of the images look like skin.
+        attributes: more to test: `Attribute`s, metadata columns' names and functions of an image, in a list or named
+            in a dict.
+        skin: whether to test the attributes of skin images. By default they are if most images look like skin.
         translated: the most images to translate.
+        out: a folder for the report. Work is saved there as it goes, so repeating the call resumes it.
     """
     data = load_images(images)
-    columns, functions = users_own(attributes, data)
-    sites = _sites(site, data)
-    seed, translated = check_count("seed", seed, 0), check_count("translated", translated)
+    extras = read_attributes(attributes, data)
+    sites = read_sites(site, data)
+    seed = check_count("seed", seed, 0)
+    translated = check_count("translated", translated)
     if classifier is not None:
         checked_classifier(classifier)
     if translator is not None and not isinstance(translator, Translator):
         raise XplainError(f"Expected a Translator, not a {type(translator).__name__}. Use Translator.fit or .load.")
-    progress = progress and shards.rank() == 0
+    settings = identity.settings_of(data, classifier, translator, sites, seed)
+    settings["functions"] = [[attribute.name, attribute.edit is not None] for attribute in extras.attributes]
 
-    own = shards.own(len(data))
-    table = pd.concat(shards.gather(lambda: measure_set(data[own], functions, progress).set_axis(own))).sort_index()
-    require_readable(table)
-    readable = (table["error"] == "").to_numpy()
-    if not readable.all():
-        warnings.warn(f"{(~readable).sum()} of the images are left out. {table['error'].max()}", XplainWarning, 2)
-    skin = bool(table["skin"].median() > 0.5) if skin is None else skin
-    table = table.assign(**columns)
-    tested = built_in(table, skin) + [
-        found for name in [*columns, *functions] for found in of_column(name, table[name])
-    ]
+    with nullcontext() if out is None else JobFolder(out, KIND) as job:
+        if job is not None:
+            answers = identity.answers_of(data, classifier, extras.attributes)
+            job.require(settings)
+            require_same_answers(job, answers)
+        measured_attributes = [*builtin.MEASURED, *extras.attributes]
+        measured = measure_set(data, measured_attributes, job, progress)
+        built_in, notes = _fitting_attributes(measured.table, skin)
+        variables = _variables(built_in, extras, measured.table)
+        settings["attributes"] = [variable.name for variable in variables]
+        if job is not None:
+            job.require(settings)
 
-    job = _Questions(data, tested, readable, seed, progress)
+        readable = np.setdiff1d(np.arange(len(data)), list(measured.errors))
+        questions = Questions(data, variables, readable, classifier, translator, seed, job, progress, notes=notes)
+        predictability = questions.ask_dataset(sites)
+        subgroups = questions.ask_model()
+        questions.ask_translation(measured_attributes, translated)
+        report = _gather(questions, measured, extras, predictability, subgroups, settings)
+        if job is not None:
+            report.write(job)
+
+    errors = [error for error in report.measurements["error"] if error]
+    if errors:
+        warnings.warn(f"{len(errors)} of the images are left out of some or all tests. {errors[0]}", XplainWarning, 2)
+    return report
+
+
+def _fitting_attributes(measurements: pd.DataFrame, skin: bool | None) -> tuple[list[Attribute], list[str]]:
+    """Return the built-in attributes that make sense for these images, and notes on those that do not."""
+    attributes = [*builtin.FOR_SKIN, *builtin.FOR_ALL_IMAGES]
+    notes = []
+    if skin is None:
+        skin = bool(measurements[builtin.IS_SKIN.name].median() > builtin.MIN_PROBABILITY)
     if not skin:
-        job.notes.append("These images are not taken for skin, so skin tone and dermoscopy's artifacts are not tested.")
-    predictability = job.ask_dataset(sites)
-    subgroups = pd.DataFrame() if classifier is None else job.ask_model(classifier)
-    after = pd.DataFrame() if translator is None else job.ask_translation(translator, functions, translated)
-    if translator is not None and skin:
-        table = table.join(translation.survival(table, after))
+        attributes = builtin.FOR_ALL_IMAGES
+        notes.append("These images are not taken for skin, so skin tone and dermoscopy's artifacts are not tested.")
+    casts = measurements[[builtin.CAST_RED.name, builtin.CAST_YELLOW.name]].dropna()
+    if (casts == 0).all(axis=None):
+        attributes = [attribute for attribute in attributes if attribute not in builtin.NEED_COLOUR]
+        notes.append("These images are grey, so their colours are not tested.")
+    return attributes, notes
 
-    about = pd.DataFrame({"image": data.names} | ({} if data.labels is None else {"label": data.labels}))
-    copies = duplicates.table(table.pop("hash"), job.with_splits(about))
-    findings = judged(job.tests)
+
+def _variables(built_in: list[Attribute], extras: Extras, measurements: pd.DataFrame) -> list[Variable]:
+    variables = [from_attribute(attribute, measurements, may_be_flag=False) for attribute in built_in]
+    for name, column in extras.columns.items():
+        variables += from_column(name, column)
+    return variables + [from_attribute(attribute, measurements) for attribute in extras.attributes]
+
+
+def _gather(
+    questions: Questions,
+    measured: Measured,
+    extras: Extras,
+    predictability: pd.Series,
+    subgroups: pd.DataFrame,
+    settings: Json,
+) -> Audit:
+    data = questions.data
+    images = pd.DataFrame({"image": data.names})
+    if data.labels is not None:
+        images["label"] = data.labels
+
+    measurements = images.join(_with_flags(measured.table)).join(pd.DataFrame(extras.columns))
+    translations = images[["image"]].join(_with_flags(questions.translations), how="inner")
+    if len(translations):
+        measurements = measurements.join(pd.DataFrame(translation.survival(questions.variables, translations)))
+    errors = measured.errors | questions.errors
+    measurements["error"] = [errors.get(position, "") for position in range(len(data))]
+
+    variables = {variable.name: variable for variable in questions.variables}
+    findings = findings_table(questions.tests)
+    examples = {}
+    for _, finding in leading_findings(findings)[:MAX_ILLUSTRATED].iterrows():
+        name = finding["attribute"]
+        examples[name, finding["question"]] = questions.illustrate(variables[name], finding)
+
+    splits = _splits_of(data)
     return Audit(
-        about.join(table).assign(error=lambda rows: rows.pop("error")),
-        findings,
-        predictability,
-        copies,
-        subgroups,
-        about[["image"]].join(after, how="inner"),
-        job.notes,
-        tested,
-        examples.for_findings(findings, tested, data, after, translator, classifier, job.chosen, seed),
-        {
-            "data": data.fingerprint(),
-            "attributes": [attribute.name for attribute in tested],
-            "site": None if sites is None else zlib.crc32(sites.tobytes()),
-            "seed": seed,
-            "classifier": classifier and classifier.fingerprint(),
-            "translator": translator and translator.fingerprint(),
-        },
+        measurements=measurements,
+        findings=findings,
+        predictability=predictability,
+        duplicates=copies_table(measured.hashes, images if splits is None else images.assign(split=splits)),
+        splits=[] if splits is None else [str(name) for name in splits.dropna().unique()],
+        subgroups=subgroups,
+        translations=translations,
+        notes=questions.notes + _notes_on_leaks(splits, questions.groups),
+        variables=variables,
+        examples=examples,
+        settings=settings,
     )
 
 
-def _sites(site: Any, data: ImageSet) -> np.ndarray | None:
-    if site is None:
-        return None
-    values = data.column(site, "site") if isinstance(site, str) else site
-    if np.shape(values) != (len(data),):
-        raise XplainError(f"site= must name a metadata column, or hold a value for each of the {len(data)} images.")
-    return pd.factorize(np.asarray(values), use_na_sentinel=False)[0]
+def _with_flags(measurements: pd.DataFrame) -> pd.DataFrame:
+    """Show `little_skin` as true or false. It is true of an image that cannot be read."""
+    name = builtin.LITTLE_SKIN.name
+    if name not in measurements:
+        return measurements
+    return measurements.assign(**{name: measurements[name] != 0})
 
 
-class _Questions:
-    """Collects the tests, and notes on what could not be asked."""
+def _splits_of(data: ImageSet) -> pd.Series | None:
+    has_column = any(str(column).casefold() == "split" for column in data.metadata)
+    return data.column("split", "split") if has_column else None
 
-    def __init__(
-        self, data: ImageSet, attributes: list[Attribute], readable: np.ndarray, seed: int, progress: bool
-    ) -> None:
-        self.data, self.attributes, self.readable, self.seed, self.progress = data, attributes, readable, seed, progress
-        self.groups = np.arange(len(data)) if data.groups is None else pd.factorize(data.groups)[0]
-        self.tests: list[Test] = []
-        self.notes: list[str] = []
-        self.chosen = np.empty(0, int)
 
-    def ask_dataset(self, sites: np.ndarray | None) -> pd.Series:
-        labels = self.data.labels
-        if labels is None or len(set(labels)) < 2:
-            self.notes.append("The images do not have two labels or more, so no attribute is tested against the label.")
-            return pd.Series(np.nan, ["auroc", "low", "high"])
-        if self.data.groups is None:
-            self.notes.append("Images are taken to be independent. If several show one lesion or patient, pass group=.")
-        present = [name for name in self.data.classes if name in set(labels)]
-        self.tests += dataset.associations(self.attributes, labels, present, self.groups, sites)
-        if sites is not None:
-            alone = dataset.predictability(of_column("site", pd.Series(sites).map("s{}".format)), labels, self.groups)
-            if alone["low"] > 0.5:
-                self.notes.append(
-                    f"The site alone predicts the label with an AUROC of {alone['auroc']:.2f}, so whatever "
-                    "gives the site away can be a shortcut too."
-                )
-        return dataset.predictability([a for a in self.attributes if a.name in WORDS], labels, self.groups)
-
-    def ask_model(self, classifier: Classifier) -> pd.DataFrame:
-        names = [attribute.name for attribute in self.attributes if attribute.name in WORDS]
-
-        def respond(image: Tensor, index: int) -> model.Responses:
-            def ask(images: list[Tensor]) -> np.ndarray:
-                batch = torch.stack([classifier.prepare(edit) for edit in images])
-                return classifier.query(batch, [f"an edit of {self.data.names[index]}"] * len(batch))
-
-            return model.respond(ask, model.edited(image, names, np.random.default_rng([self.seed, index])))
-
-        self.chosen = model.choose(self.attributes, self.readable, np.random.default_rng(self.seed))
-        responses = self._each("editing", self.chosen, respond, examples.side_for(classifier))
-        sample = self._sample(_MOST_CLASSIFIED)
-        own = sample[shards.own(len(sample))]
-        parts = shards.gather(lambda: pd.DataFrame(classifier.predict_proba(self.data[own]), own, classifier.classes))
-        said = pd.concat(parts).sort_index()
-        self.tests += model.reliance(self.attributes, self.chosen, responses, said, self.groups)
-        if self.data.labels is None:
-            return pd.DataFrame()
-        if strange := sorted(set(self.data.labels) - set(classifier.classes)):
-            self.notes.append(f"The classifier has no class {listing(strange)}, so its error rates are not measured.")
-            return pd.DataFrame()
-        return model.subgroup_errors(self.attributes, self.data.labels, said.idxmax(axis=1), self.groups)
-
-    def ask_translation(self, translator: Translator, functions: Any, count: int) -> pd.DataFrame:
-        def measure(image: Tensor, index: int) -> list[dict[str, Any]]:
-            return translation.measure_translations(translator, image, self.data.names[index], functions)
-
-        sample = self._sample(count)
-        rows = [row for rows in self._each("translating", sample, measure, MEASURED_SIDE) for row in rows]
-        after = pd.DataFrame(rows, sample.repeat(len(translator.classes)))
-        self.tests += translation.changes(self.attributes, after, translator.classes, self.groups)
-        if not translator.quality.learned:
-            self.notes.append(translator.quality.verdict)
-        return after
-
-    def with_splits(self, about: pd.DataFrame) -> pd.DataFrame:
-        if "split" not in [str(column).casefold() for column in self.data.metadata]:
-            return about
-        splits = self.data.column("split", "split")
-        if leaking := int((splits.groupby(self.groups).nunique() > 1).sum()):
-            self.notes.append(f"{leaking} of the groups have images in more than one split. Move each group into one.")
-        return about.assign(split=splits)
-
-    def _sample(self, count: int) -> np.ndarray:
-        return np.sort(np.random.default_rng(self.seed).permutation(np.flatnonzero(self.readable))[:count])
-
-    def _each(
-        self, what: str, positions: Sequence[int] | np.ndarray, work: Callable[[Tensor, int], _T], side: int
-    ) -> list[_T]:
-        def own() -> dict[int, _T]:
-            indices = [int(positions[turn]) for turn in shards.own(len(positions))]
-            steps = tqdm(indices, what, leave=False, disable=not self.progress)
-            return {index: work(shrink(self.data.read(index, side), side), index) for index in steps}
-
-        done = {index: result for part in shards.gather(own) for index, result in part.items()}
-        return [done[int(index)] for index in positions]
+def _notes_on_leaks(splits: pd.Series | None, groups: np.ndarray) -> list[str]:
+    if splits is None:
+        return []
+    leaking = (splits.groupby(groups).nunique() > 1).sum()
+    if not leaking:
+        return []
+    return [f"{leaking} of the groups have images in more than one split. Move each group into one."]

@@ -1,56 +1,82 @@
-"""Does translating an image to a class change an attribute?"""
+"""The third question: does translating an image to a class change an attribute?"""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from xplain_i2i.auditing.attributes import SKIN_COLOURS, Attribute, Function
-from xplain_i2i.auditing.detector import ARTIFACTS
-from xplain_i2i.auditing.findings import LEAST_SIZE, Test, mean_estimate, tested_classes
-from xplain_i2i.auditing.measure import apply, framed, measure
+from xplain_i2i.auditing.attribute import Attribute
+from xplain_i2i.auditing.findings import MIN_DIFFERENCE, Estimate, Test, tested_classes
+from xplain_i2i.auditing.measure import values_of
+from xplain_i2i.auditing.photos import examine, framed
+from xplain_i2i.auditing.requests import survival_column
+from xplain_i2i.auditing.variables import Variable, trusted_values
 from xplain_i2i.stats import MIN_GROUPS
 from xplain_i2i.translation.translator import Translator
 
+# An artifact that the set lacks has no spread, and a trace of it must not count as a large change. This is the spread
+# of one that 4% of images have. It was chosen by eye.
+MIN_BINARY_SPREAD = 0.2
+MIN_SPREAD = 1e-6  # It only prevents a division by zero.
+
 
 def measure_translations(
-    translator: Translator, image: Tensor, name: str, functions: Mapping[str, Function]
-) -> list[dict[str, Any]]:
+    translator: Translator, image: Tensor, name: str, attributes: Sequence[Attribute]
+) -> list[list[float]]:
+    """Return the attributes' values in the image's translation to each class."""
     translations = translator.translations(image[None])[0].cpu().clamp(0, 1)
-    rows = measure(torch.stack([framed(translation) for translation in translations]))
+    photos = examine(torch.stack([framed(translation) for translation in translations]))
     return [
-        {"translated_to": label} | row | apply(functions, translation, f"a translation of {name}")
-        for label, row, translation in zip(translator.classes, rows, translations, strict=True)
+        values_of(attributes, photo, translation.clone, f"a translation of {name}")
+        for photo, translation in zip(photos, translations, strict=True)
     ]
 
 
-def changes(attributes: list[Attribute], after: pd.DataFrame, classes: list[str], groups: np.ndarray) -> list[Test]:
-    """How much higher an attribute is in an image's translation to a class than in its other translations.
+def by_class(attribute: Attribute, translations: pd.DataFrame) -> pd.DataFrame:
+    """Return the attribute's values with a row for each image and a column for each class that it was translated to.
 
-    `after` is indexed by the images' positions. Whatever the generator does to every image cancels.
+    `translations` has a row for each translation, indexed by the image's position.
+    """
+    values = translations[["translated_to"]].assign(value=trusted_values(attribute, translations))
+    return values.pivot(columns="translated_to", values="value").dropna()
+
+
+def changes(
+    variables: list[Variable], translations: pd.DataFrame, classes: list[str], groups: np.ndarray
+) -> list[Test]:
+    """Test how much higher an attribute is in an image's translation to a class than in its other translations.
+
+    Whatever the generator does to every image cancels out in that difference.
     """
     tests = []
-    for attribute in (attribute for attribute in attributes if attribute.name in after):
-        values = after[attribute.name].astype(float)
-        values = values.mask(after["little_skin"]) if attribute.name in SKIN_COLOURS else values
-        wide = after.assign(value=values).pivot(columns="translated_to", values="value").dropna()
-        rows = wide.index.to_numpy()
-        for label in (classes[position] for position in tested_classes(classes)):
-            found: dict[str, Any] = {"note": "cannot be estimated: too few images"}
-            if len(set(groups[rows])) >= MIN_GROUPS:
-                found = mean_estimate((wide[label] - wide.drop(columns=label).mean(axis=1)).to_numpy(), groups[rows])
-                # An artifact that the set lacks has no spread, and a trace of it must not count as a large change.
-                spread = max(attribute.spread, 0.2 if attribute.binary else 1e-6)
-                found["strength"] = abs(found["effect"]) / spread / LEAST_SIZE
-                found["reference"] = pd.Series(attribute.values[rows]).mean()
-            tests.append(Test(attribute.name, "translation", label, images=len(rows), **found))
+    for variable in variables:
+        if variable.attribute is None:
+            continue
+        values = by_class(variable.attribute, translations)
+        positions = values.index.to_numpy()
+        spread = max(variable.spread, MIN_BINARY_SPREAD if variable.binary else MIN_SPREAD)
+        for label in tested_classes(classes):
+            test = Test(variable.name, "translation", label, images=len(positions))
+            if len(set(groups[positions])) < MIN_GROUPS:
+                tests.append(test.without_estimate("too few images"))
+                continue
+            differences = values[label] - values.drop(columns=label).mean(axis=1)
+            estimate = Estimate.of_mean(differences.to_numpy(), groups[positions])
+            test = replace(test, reference=pd.Series(variable.values[positions]).mean())
+            tests.append(test.with_estimate(estimate, MIN_DIFFERENCE * spread))
     return tests
 
 
-def survival(measurements: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
-    """Whether an image's artifact is in all its translations. Missing where it has none, or was not translated."""
-    kept = (after[list(ARTIFACTS)] > 0.5).groupby(level=0).all().astype("boolean").reindex(measurements.index)
-    return kept.where(measurements[list(ARTIFACTS)] > 0.5).add_suffix("_survives")
+def survival(variables: list[Variable], translations: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return a column for each artifact: whether it is in all the translations of an image that has it."""
+    columns = {}
+    for variable in variables:
+        if variable.attribute is None or variable.attribute.threshold is None:
+            continue
+        is_present = translations[variable.name] > variable.attribute.threshold
+        in_all = is_present.groupby(level=0).all().astype("boolean").reindex(range(len(variable.values)))
+        columns[survival_column(variable.name)] = in_all.where(variable.values == 1)
+    return columns

@@ -10,15 +10,15 @@ from torch import Tensor
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import decode
 from xplain_i2i.data.pixels import blur
-from xplain_i2i.edits.fills import FILL_BLUR
+from xplain_i2i.edits.fills import blurred, mean_colour
 from xplain_i2i.errors import check_choice
+from xplain_i2i.evaluation.trial import Trial
 from xplain_i2i.results import Explanation
 
 STEPS = 16
-FILLS: dict[str, Callable[[Tensor], Tensor]] = {
-    "blur": lambda image: blur(image, FILL_BLUR).clamp(0, 1),
-    "flat": lambda image: image.mean((1, 2), keepdim=True).expand_as(image),  # No method of ours uses this one.
-}
+TIE_BLUR = 0.04  # As a share of the side. It was chosen by eye.
+FILLS = {"blur": blurred, "flat": mean_colour}
+SAVED_PREFIX = "curves "
 
 
 class Curves(NamedTuple):
@@ -27,28 +27,53 @@ class Curves(NamedTuple):
     deletion: np.ndarray
     insertion: np.ndarray
 
-    @property
-    def areas(self) -> tuple[float, float]:
-        return float(np.trapezoid(self.deletion, dx=1 / STEPS)), float(np.trapezoid(self.insertion, dx=1 / STEPS))
+
+def gain(fill: str) -> Callable[[Trial], float]:
+    return lambda trial: insertion(fill)(trial) - deletion(fill)(trial)
+
+
+def deletion(fill: str) -> Callable[[Trial], float]:
+    return lambda trial: area_under(_curves_of(trial, fill).deletion)
+
+
+def insertion(fill: str) -> Callable[[Trial], float]:
+    return lambda trial: area_under(_curves_of(trial, fill).insertion)
+
+
+def area_under(curve: np.ndarray) -> float:
+    return float(np.trapezoid(curve, dx=1 / STEPS))
 
 
 def deletion_insertion(classifier: Classifier, explanation: Explanation, fill: str = "blur") -> Curves:
     check_choice("fill", fill, FILLS)
-    image = decode(explanation.image, explanation.name)
+    image = decode(np.asarray(explanation.image), explanation.name)
     filled = FILLS[fill](image)
-    tops = ranks(explanation.saliency) < torch.linspace(0, image[0].numel(), STEPS + 1).round().view(-1, 1, 1, 1)
-    shown = torch.cat([tops[:-1], ~tops[1:-1]])
-    said = [
+    pixel_counts = torch.linspace(0, image[0].numel(), STEPS + 1).round()
+    is_top = pixel_ranks(explanation.saliency) < pixel_counts.view(-1, 1, 1, 1)
+
+    # The two curves share their ends, and the whole image's probability is known, so those cost no more queries.
+    is_shown = torch.cat([is_top[:-1], ~is_top[1:-1]])
+    batches = [
         classifier.query(torch.where(part, image, filled), [explanation.name] * len(part))
-        for part in shown.split(classifier.batch_size(image))
+        for part in is_shown.split(classifier.batch_size(image))
     ]
-    found = np.concatenate(said)[:, classifier.classes.index(explanation.target)]
-    whole = explanation.probabilities[explanation.target]
-    return Curves(np.r_[whole, found[STEPS:], found[0]], np.r_[found[:STEPS], whole])
+    probabilities = np.concatenate(batches)[:, classifier.classes.index(explanation.target)]
+    inserted, deleted = probabilities[:STEPS], probabilities[STEPS:]
+    whole, empty = explanation.probabilities[explanation.target], inserted[0]
+    return Curves(deletion=np.array([whole, *deleted, empty]), insertion=np.array([*inserted, whole]))
 
 
-def ranks(saliency: np.ndarray) -> Tensor:
-    """0 for the highest pixel. Ties follow a fixed smooth noise: single scattered pixels would upset any model."""
+def pixel_ranks(saliency: np.ndarray) -> Tensor:
+    """Rank the pixels from 0 for the highest. Ties follow a fixed smooth noise, as scattered pixels upset any model."""
     noise = torch.randn(saliency.shape, generator=torch.Generator().manual_seed(0))
-    order = np.lexsort((blur(noise, 0.04).flatten().numpy(), -saliency.ravel()))
-    return torch.from_numpy(order.argsort().reshape(saliency.shape))
+    tie_breaker = blur(noise, TIE_BLUR).flatten().numpy()
+    highest_first = np.lexsort((tie_breaker, -saliency.ravel()))
+    return torch.from_numpy(highest_first.argsort().reshape(saliency.shape))
+
+
+def _curves_of(trial: Trial, fill: str) -> Curves:
+    """Work the curves out once for a trial, and keep them with its row."""
+    key = SAVED_PREFIX + fill
+    if key not in trial.saved:
+        trial.saved[key] = torch.from_numpy(np.stack(deletion_insertion(trial.classifier, trial.explanation, fill)))
+    return Curves(*trial.saved[key].numpy())

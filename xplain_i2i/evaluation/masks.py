@@ -2,50 +2,54 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 
 from xplain_i2i.data.folders import image_files
 from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.sources import as_images
+from xplain_i2i.data.sources import ImageSource, as_images
 from xplain_i2i.errors import XplainError, listing
 from xplain_i2i.storage import as_path
 
-_ENDINGS = ("_segmentation", "_mask", "_seg")
+NAME_ENDINGS = ("_segmentation", "_mask", "_seg")
 
 
-def matched_masks(masks: Any, data: ImageSet) -> ImageSet:
-    """`masks` has one for each image, in order, or is a folder of files that are named like the images."""
+def matched_masks(masks: ImageSource, data: ImageSet) -> ImageSet:
+    """Return a mask for each image. `masks` has them in order, or is a folder of files named like the images."""
     if isinstance(masks, str | os.PathLike) and as_path(masks).is_dir():
-        files = defaultdict(list)
-        for path in image_files(as_path(masks)):
-            for stem in {path.stem.casefold().removesuffix(ending) for ending in _ENDINGS}:
-                files[stem].append(path)
-        found = {name: _nearest(Path(name), files[Path(name).stem.casefold()]) for name in data.names}
-        if unmatched := [name for name, paths in found.items() if len(paths) != 1]:
-            raise XplainError(
-                f"{masks} has no mask, or several, for {listing(unmatched, 5)}. Name each mask like its image, with "
-                f"or without one of {listing(_ENDINGS)} at the end."
-            )
-        masks = [found[name][0] for name in data.names]
+        masks = _files_by_name(as_path(masks), data.names)
     matched = as_images(masks)
     if len(matched) != len(data):
         raise XplainError(f"There are {len(data)} images but {len(matched)} masks. Give one for each image.")
     return matched
 
 
-def mask_reader(masks: ImageSet, index: int) -> Callable[[], Tensor]:
-    def read() -> Tensor:
-        """Masks are stored as 0 and 1 as often as 0 and 255."""
-        mask = masks.read(index).amax(0, keepdim=True)
-        return (mask > mask.max() / 2).float()
-
-    return read
+def mask_at(masks: ImageSet, position: int) -> Tensor:
+    """Return one mask as 0 and 1, with a channel axis. Masks are stored as 0 and 1 as often as 0 and 255."""
+    mask = masks.read(position).amax(0, keepdim=True)
+    return (mask > mask.max() / 2).float()
 
 
-def _nearest(image: Path, paths: list[Path]) -> list[Path]:
-    """Where class folders repeat a file name, the folder's name decides."""
-    return [path for path in paths if len(paths) == 1 or path.parent.name == image.parent.name]
+def _files_by_name(folder: Path, image_names: list[str]) -> list[Path]:
+    by_stem = defaultdict(list)
+    for path in image_files(folder):
+        for stem in {path.stem.casefold().removesuffix(ending) for ending in NAME_ENDINGS}:
+            by_stem[stem].append(path)
+
+    matches, unmatched = [], []
+    for name in image_names:
+        image = Path(name)
+        candidates = by_stem[image.stem.casefold()]
+        if len(candidates) > 1:  # Class folders may repeat a file name. The folder's name then decides.
+            candidates = [path for path in candidates if path.parent.name == image.parent.name]
+        if len(candidates) == 1:
+            matches.append(candidates[0])
+        else:
+            unmatched.append(name)
+    if unmatched:
+        raise XplainError(
+            f"{folder} has no mask, or several, for {listing(unmatched, 5)}. Name each mask like its image, with "
+            f"or without one of {listing(NAME_ENDINGS)} at the end."
+        )
+    return matches

@@ -1,129 +1,117 @@
-"""Measure a set of images, and write its distances with the paper's figures as one page."""
+"""`write_distances`: measure a set of images, and save its distances as a table and a page."""
 
-from collections.abc import Sequence
-from typing import Any
+import warnings
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from xplain_i2i import shards, storage
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.sources import load_images
+from xplain_i2i.data.sources import ImageSource, load_images
 from xplain_i2i.display import html
-from xplain_i2i.display.sheet import Section, Sheet
-from xplain_i2i.errors import XplainError, listing
+from xplain_i2i.errors import ImageError, XplainWarning
 from xplain_i2i.explainer import match_classes
-from xplain_i2i.stats import balanced_accuracy
-from xplain_i2i.translation import galleries, plots
-from xplain_i2i.translation.features import compare_classifiers, translation_ratio
+from xplain_i2i.runtime.processes import on_first_process
+from xplain_i2i.storage import JobFolder, Json, PathLike
+from xplain_i2i.translation.answers import classify, spot_answers, table_of
+from xplain_i2i.translation.checkpoints import errors_in, in_batches, require_same_answers, resumed_rows
+from xplain_i2i.translation.features import translation_ratio, was_measured
+from xplain_i2i.translation.survey_page import Survey, sheet
 from xplain_i2i.translation.translator import Translator
 
-_MOST_COMPARED = 4000
-_SHOWN = 7
-
-Tables = dict[str, pd.DataFrame]
+KIND = "distances"
+IMAGES_PER_CALL = 64  # Enough to fill the translator's batches, and few enough that the progress bar moves.
 
 
 def write_distances(
     translator: Translator,
-    images: Any,
-    out: storage.PathLike,
+    images: ImageSource,
+    out: PathLike,
     classifier: Classifier | None = None,
     colour: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Write `distances.csv` and `index.html`, and return the table.
+    """Write `distances.csv` and `index.html`, and return the table. Repeat the call to resume it.
 
     Args:
         classifier: a model to set beside the distances.
         colour: columns of the images' metadata, each of which colours a scatter plot.
     """
     data = load_images(images)
-    columns = [data.column(name, "colour") for name in ([colour] if isinstance(colour, str) else colour)]
+    colour_names = [colour] if isinstance(colour, str) else colour
+    colour_columns = [data.column(name, "colour") for name in colour_names]
     if classifier is not None:
         match_classes(classifier, translator.classes, "translator")
-    settings = {
-        "data": data.fingerprint(),
-        "translator": translator.fingerprint(),
-        "classifier": classifier and classifier.fingerprint(),
-    }
-    with storage.JobFolder(out, "distances") as job:
-        job.require(settings)
-    folder = job.path
-    distances, backbone = translator.measure(data)
-    said = {} if backbone is None else {"backbone": backbone}
-    if classifier is not None:
-        said["classifier"] = galleries.probabilities(classifier, data, distances)
-    table = _table(data, distances, said)
 
-    def write() -> None:
-        storage.write_table(folder / "distances.csv", table)
-        sheet = _sheet(translator, data, distances, said, columns)
-        storage.write_file(folder / "index.html", html.page("Translation distances", [sheet]).encode())
-
-    shards.once(write)
+    with JobFolder(out, KIND) as job:
+        _require_same_job(job, translator, data, classifier)
+        survey = _measure(job, translator, data, classifier)
+        table = _table(survey)
+        job.write_table("distances.csv", table)
+        page = on_first_process(lambda: html.page("Translation distances", [sheet(survey, colour_columns)]))
+        job.write_file("index.html", page)
+    if survey.errors:
+        warnings.warn(f"{len(survey.errors)} of the images have an error. {_some(survey.errors)}", XplainWarning, 2)
     return table
 
 
-def _table(data: ImageSet, distances: pd.DataFrame, said: Tables) -> pd.DataFrame:
-    read = distances.notna().all(axis=1).to_numpy()
-    table = pd.DataFrame({"image": data.names} | ({} if data.labels is None else {"label": data.labels}))
-    for name in distances.columns:
-        table[f"distance to {name}"] = distances[name].to_numpy()
-    if distances.shape[1] == 2:
-        table["ratio"] = translation_ratio(distances).to_numpy()
-    for name, scores in ({"nearest": -distances} | said).items():
-        table[name] = np.where(read, distances.columns[scores.to_numpy().argmax(1)], "")
-    return table.assign(error=[distances.attrs["errors"].get(name, "") for name in data.names])
-
-
-def _sheet(
-    translator: Translator,
-    data: ImageSet,
-    distances: pd.DataFrame,
-    said: Tables,
-    columns: list[pd.Series],
-) -> Sheet:
-    warnings = [] if translator.quality.learned else [translator.quality.verdict]
-    warnings += list(distances.attrs["errors"].values())[:20]
-    labels = None if data.labels is None else pd.Series(data.labels, name="label")
-    charts = [plots.plot_distances(distances, shade) for shade in (labels, *columns)]
-    charts += [plots.plot_ratio(distances, data.labels)] if distances.shape[1] == 2 else []
-    sections = [Section("Distances", "Below the line, the class on the upright axis is the nearer.", charts=charts)]
-    summary = [f"{len(data)} images, each redrawn as {len(translator.classes)} classes."]
-    if data.labels is not None:
-        known = np.isin(data.labels, translator.classes)
-        if not known.all():
-            strange = listing(sorted(set(data.labels[~known])))
-            warnings.append(f"The translator has no class {strange}, so those images are not scored.")
-        scored = known & distances.notna().all(axis=1).to_numpy()
-        if len(set(data.labels[scored])) > 1:
-            lines, scores = _scores(data[scored], distances[scored], {name: p[scored] for name, p in said.items()})
-            summary, sections = summary + lines, sections + scores
-    if "classifier" in said:
-        sections.append(galleries.disagreements(translator, data, distances, said["classifier"], _SHOWN))
-    sections += galleries.failures(translator, data, distances, _SHOWN)
-    return Sheet("Summary", summary, warnings, sections)
-
-
-def _scores(data: ImageSet, distances: pd.DataFrame, said: Tables) -> tuple[list[str], list[Section]]:
-    labels: Any = data.labels
-    guesses = {
-        name: scores.idxmax(axis=1).to_numpy() for name, scores in ({"smallest distance": -distances} | said).items()
+def _require_same_job(job: JobFolder, translator: Translator, data: ImageSet, classifier: Classifier | None) -> None:
+    settings = {
+        "data": data.fingerprint(),
+        "translator": translator.fingerprint(),
+        "classifier": None if classifier is None else classifier.fingerprint(),
     }
-    accuracies = ", ".join(f"{name} {balanced_accuracy(labels, found):.1%}" for name, found in guesses.items())
-    lines = [f"Balanced accuracy: {accuracies}. Images that a model was fitted on flatter it."]
-    if "backbone" in said:
-        lines.append("The backbone is a small classifier inside the translator. The distances inherit from it.")
-    matrices = [plots.plot_confusion(labels, found, name) for name, found in guesses.items() if name != "backbone"]
-    sections = [
-        Section("ROC curves", "Distances are scored by their ratio.", charts=[plots.plot_roc(distances, labels, said)]),
-        Section("Confusion matrices", "", charts=matrices),
-    ]
-    sample = np.random.default_rng(0).permutation(len(data))[:_MOST_COMPARED]
-    try:
-        compared = compare_classifiers(distances.iloc[sample], labels[sample], groups=data[sample].groups)
-    except XplainError as error:
-        return lines, [*sections, Section("Classifiers of distances", str(error))]
-    caption = f"Cross-validated on {len(sample)} images, with every class weighted equally."
-    return lines, [*sections, Section("Classifiers of distances", caption, table=compared.reset_index())]
+    job.require(settings)
+    if classifier is not None:
+        require_same_answers(job, {"the classifier": spot_answers(classifier, data)})
+
+
+def _measure(job: JobFolder, translator: Translator, data: ImageSet, classifier: Classifier | None) -> Survey:
+    def measure_batch(positions: list[int]) -> Iterator[Json]:
+        batch = data[positions]
+        with warnings.catch_warnings(action="ignore", category=XplainWarning):  # One warning covers the whole job.
+            distances, backbone = translator.measure(batch)
+        for index, is_measured in enumerate(was_measured(distances)):
+            if not is_measured:
+                name = batch.names[index]
+                yield {"error": distances.attrs["errors"].get(name, f"The translator gave NaN for {name}.")}
+            elif backbone is None:
+                yield {"distances": distances.iloc[index].tolist()}
+            else:
+                yield {"distances": distances.iloc[index].tolist(), "backbone": backbone.iloc[index].tolist()}
+
+    everything = range(len(data))
+    rows = resumed_rows(job, "measuring", in_batches(measure_batch, IMAGES_PER_CALL), everything)
+    errors = errors_in(rows)
+    if len(errors) == len(data):
+        raise ImageError(_some(errors))
+
+    distances = table_of(rows, "distances", translator.classes)
+    probabilities = {"backbone": table_of(rows, "backbone", translator.classes)}
+    if classifier is not None:
+        probabilities["classifier"], failures = classify(classifier, data, distances.index, job, progress=True)
+        errors |= failures
+    aligned = {}
+    for name, table in probabilities.items():
+        if len(table):
+            aligned[name] = table.reindex(index=everything, columns=translator.classes)
+    return Survey(translator, data, distances.reindex(everything), aligned, errors)
+
+
+def _table(survey: Survey) -> pd.DataFrame:
+    data, distances = survey.data, survey.distances
+    table = pd.DataFrame({"image": data.names})
+    if data.labels is not None:
+        table["label"] = data.labels
+    table = table.join(distances.add_prefix("distance to "))
+    if len(distances.columns) == 2:
+        table["ratio"] = translation_ratio(distances)
+    for name, scores in ({"nearest": -distances} | survey.probabilities).items():
+        highest = scores.columns[scores.to_numpy().argmax(axis=1)]
+        table[name] = np.where(was_measured(scores), highest, "")
+    table["error"] = [survey.errors.get(position, "") for position in range(len(data))]
+    return table
+
+
+def _some(errors: dict[int, str]) -> str:
+    return " ".join(list(errors.values())[:5])

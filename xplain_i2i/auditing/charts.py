@@ -1,0 +1,49 @@
+"""The charts of an audit's findings."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from xplain_i2i.display.charts import chart, plain
+
+FLAGGED_COLOUR, PLAIN_COLOUR, CONTROL_COLOUR = "#c2451b", "#7b8794", "#dde3ea"
+MAX_CLASSES = 40  # A chart of more is too tall to read, so it shows those with the strongest effects.
+AXIS_LABELS = {
+    "dataset": "difference from the other classes",
+    "model": "change in the class's probability (band: control edits)",
+    "translation": "difference from the other translations",
+}
+
+
+def strengths(findings: pd.DataFrame) -> Figure:
+    """Draw a bar for the strongest test of each attribute and question."""
+    rows = findings.dropna(subset="strength").drop_duplicates(["attribute", "question"])[::-1]
+    figure, (panel,) = chart(width=6, height=1 + 0.22 * len(rows))
+    names = [f"{plain(row.attribute)} ({row.question})" for row in rows.itertuples()]
+    colours = np.where(rows["flagged"], FLAGGED_COLOUR, PLAIN_COLOUR).tolist()
+    panel.barh(range(len(rows)), rows["strength"], color=colours)
+    panel.set_yticks(range(len(rows)), names)
+    panel.axvline(1, color="black", linewidth=0.8)
+    panel.set_xlabel("multiple of the smallest effect that matters (red: flagged)")
+    return figure
+
+
+def effects(tests: pd.DataFrame) -> Figure:
+    """Draw each class's effect with its interval, from the findings about one attribute and question."""
+    rows = tests[:MAX_CLASSES].sort_values("effect")
+    question = rows["question"].iloc[0]
+    axis_label = AXIS_LABELS[question]
+    figure, (panel,) = chart(width=5.5, height=1 + 0.3 * len(rows))
+    for place, row in enumerate(rows.itertuples()):
+        colour = FLAGGED_COLOUR if row.flagged else PLAIN_COLOUR
+        panel.plot([row.low, row.high], [place, place], color=colour)
+        panel.plot(row.effect, place, "o", color=colour)
+        if question == "model":
+            panel.barh(place, width=2 * row.reference, height=0.6, left=-row.reference, color=CONTROL_COLOUR)
+        elif not np.isnan(row.crude_effect) and row.crude_effect != row.effect:
+            panel.plot(row.crude_effect, place, "x", color=PLAIN_COLOUR)
+            axis_label = f"{AXIS_LABELS[question]} (×: ignoring sites)"
+    panel.axvline(0, color="black", linewidth=0.8)
+    panel.set_yticks(range(len(rows)), [plain(label) for label in rows["label"]])
+    panel.set(xlabel=axis_label, ylim=(-0.7, len(rows) - 0.3))
+    return figure

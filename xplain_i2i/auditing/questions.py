@@ -1,0 +1,169 @@
+"""Put the three questions to one set of images, and collect the tests, pictures and notes that result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from xplain_i2i.auditing import builtin, dataset, examples, model, subgroups, translation
+from xplain_i2i.auditing.attribute import Attribute
+from xplain_i2i.auditing.findings import Test, tested_classes
+from xplain_i2i.auditing.variables import Variable
+from xplain_i2i.classifier.wrapper import Classifier
+from xplain_i2i.data.imageset import ImageSet
+from xplain_i2i.data.pixels import shrink
+from xplain_i2i.display.sheet import Tile
+from xplain_i2i.errors import ImageError, listing
+from xplain_i2i.storage import JobFolder, Json
+from xplain_i2i.translation.answers import classify
+from xplain_i2i.translation.checkpoints import Work, errors_in, in_batches, resumed_rows
+from xplain_i2i.translation.translator import MEASURED_SIDE, Translator
+
+MAX_CLASSIFIED = 2000  # Unedited images. That is about as many queries again as the edits take.
+SLOW_CHUNK_SIZE = 8  # Editing or translating one image can take seconds, so such work is saved often.
+
+
+@dataclass
+class Questions:
+    data: ImageSet
+    variables: list[Variable]
+    readable: np.ndarray
+    """The positions of the images that could be read."""
+    classifier: Classifier | None
+    translator: Translator | None
+    seed: int
+    job: JobFolder | None
+    progress: bool
+
+    tests: list[Test] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    errors: dict[int, str] = field(default_factory=dict)
+    """Why a model gave no answer for an image that could be read."""
+    edited: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    """The positions of the images that were edited."""
+    translations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The measurements of each translation, indexed by the image's position."""
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        if self.data.groups is None:
+            return np.arange(len(self.data))
+        return pd.factorize(self.data.groups)[0]
+
+    def ask_dataset(self, sites: np.ndarray | None) -> pd.Series:
+        """Test each variable against the label. Return how well the built-in attributes alone predict it."""
+        memberships = self._memberships()
+        if memberships is None:
+            self.notes.append("The images do not have two labels or more, so no attribute is tested against the label.")
+            return dataset.unknown_auroc()
+        if self.data.groups is None:
+            self.notes.append("Images are taken to be independent. If several show one lesion or patient, pass group=.")
+        self.tests += dataset.associations(self.variables, memberships, self.groups, sites)
+        if sites is not None:
+            of_sites = dataset.auroc_of_sites(sites, memberships, self.groups)
+            if of_sites["low"] > 0.5:
+                self.notes.append(
+                    f"The site alone predicts the label with an AUROC of {of_sites['auroc']:.2f}, so whatever "
+                    "gives the site away can be a shortcut too."
+                )
+        built_in = [variable for variable in self.variables if variable.attribute in builtin.MEASURED]
+        return dataset.auroc_of_variables(built_in, memberships, self.groups)
+
+    def ask_model(self) -> pd.DataFrame:
+        """Test the classifier's response to each edit. Return its error rates by subgroup."""
+        if self.classifier is None:
+            return pd.DataFrame()
+        variables = model.editable(self.variables)
+        tested = tested_classes(self.classifier.classes)
+        shifts = self._shifts(self.classifier, variables, tested)
+        self.edited = np.array(list(shifts))
+        unedited, errors = classify(self.classifier, self.data, self._sample(MAX_CLASSIFIED), self.job, self.progress)
+        self.errors |= errors
+        self.tests += model.reliance(variables, shifts, unedited[tested], self.groups)
+        return self._error_rates(unedited)
+
+    def ask_translation(self, measured: list[Attribute], count: int) -> None:
+        """Translate at most `count` images, measure the translations, and test how they differ."""
+        translator = self.translator
+        if translator is None:
+            return
+
+        def translate(positions: list[int]) -> Iterator[Json]:
+            for position in positions:
+                image, name = self._read(position, MEASURED_SIDE), self.data.names[position]
+                yield {"values": translation.measure_translations(translator, image, name, measured)}
+
+        rows = self._each("translating", translate, self._sample(count))
+        values = np.concatenate([row["values"] for row in rows.values()])
+        positions = np.repeat(list(rows), len(translator.classes))
+        self.translations = pd.DataFrame(values, positions, [attribute.name for attribute in measured])
+        self.translations.insert(0, "translated_to", translator.classes * len(rows))
+        self.tests += translation.changes(self.variables, self.translations, translator.classes, self.groups)
+        if not translator.quality.learned:
+            self.notes.append(translator.quality.verdict)
+
+    def illustrate(self, variable: Variable, finding: pd.Series) -> list[Tile]:
+        """Return pictures that show one row of the findings."""
+        question, label, attribute = finding["question"], finding["label"], variable.attribute
+        if question == "model" and attribute and self.classifier:
+            positions = self.edited[model.lacking(variable, self.edited)]
+            return examples.of_edits(attribute, label, self.data, self.classifier, positions, self.seed)
+        if question == "translation" and attribute and self.translator:
+            effect = finding["effect"]
+            return examples.of_translations(attribute, label, effect, self.data, self.translator, self.translations)
+        return examples.of_extremes(variable, self.data, self.seed)
+
+    def _memberships(self) -> pd.DataFrame | None:
+        labels = self.data.labels
+        if labels is None or len(set(labels)) < 2:
+            return None
+        present = set(labels)
+        return dataset.memberships_of(labels, [name for name in self.data.classes if name in present])
+
+    def _shifts(self, classifier: Classifier, variables: list[Variable], tested: list[str]) -> dict[int, np.ndarray]:
+        """Edit some images. For each, return how far every edit moves the probability of every tested class."""
+        attributes = [variable.attribute for variable in variables if variable.attribute]
+        columns = [classifier.classes.index(name) for name in tested]
+
+        def ask(images: list[Tensor], name: str) -> np.ndarray:
+            batch = torch.stack([classifier.prepare(image) for image in images])
+            return classifier.query(batch, [f"an edit of {name}"] * len(batch))[:, columns]
+
+        def edit(positions: list[int]) -> Iterator[Json]:
+            for position in positions:
+                image = self._read(position, model.edited_side(classifier))
+                rng = np.random.default_rng([self.seed, position])
+                answers = model.answers_to_edits(partial(ask, name=self.data.names[position]), image, attributes, rng)
+                yield {"shifts": (answers[:, 1] - answers[:, 0]).tolist()}
+
+        chosen = model.choose_images(variables, self.readable, np.random.default_rng(self.seed))
+        return {position: np.array(row["shifts"]) for position, row in self._each("editing", edit, chosen).items()}
+
+    def _error_rates(self, probabilities: pd.DataFrame) -> pd.DataFrame:
+        if self.data.labels is None:
+            return pd.DataFrame()
+        unknown = sorted(set(self.data.labels) - set(probabilities.columns))
+        if unknown:
+            self.notes.append(f"The classifier has no class {listing(unknown)}, so its error rates are not measured.")
+            return pd.DataFrame()
+        labels, predictions = pd.Series(self.data.labels), probabilities.idxmax(axis=1)
+        return subgroups.error_rates(self.variables, labels, predictions, self.groups)
+
+    def _each(self, name: str, work: Work, positions: np.ndarray) -> dict[int, Json]:
+        """Do slow work on each image. Return the rows of those that did not fail, unless all did."""
+        rows = resumed_rows(self.job, name, in_batches(work, 1), positions, self.progress, SLOW_CHUNK_SIZE)
+        errors = errors_in(rows)
+        if len(errors) == len(rows):
+            raise ImageError(next(iter(errors.values())))
+        self.errors |= errors
+        return {position: row for position, row in rows.items() if position not in errors}
+
+    def _sample(self, count: int) -> np.ndarray:
+        return np.sort(np.random.default_rng(self.seed).permutation(self.readable)[:count])
+
+    def _read(self, position: int, side: int) -> Tensor:
+        return shrink(self.data.read(position, side), side)

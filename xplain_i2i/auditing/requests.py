@@ -1,0 +1,100 @@
+"""Read what the user asked an audit for: `attributes=` and `site=`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from xplain_i2i.auditing import builtin
+from xplain_i2i.auditing.attribute import Attribute, Measure
+from xplain_i2i.data.imageset import ImageSet
+from xplain_i2i.errors import XplainError, listing
+
+OTHER_COLUMNS = ("image", "label", "error", "translated_to")
+"""The columns of an audit's tables that hold no measurement."""
+
+Request: TypeAlias = Attribute | Measure | str
+Requests: TypeAlias = Request | Sequence[Request] | Mapping[str, Request | ArrayLike]
+
+
+@dataclass
+class Extras:
+    """What the user adds to the built-in attributes. Each has a name that no other column of the audit has."""
+
+    attributes: list[Attribute] = field(default_factory=list)
+    columns: dict[str, pd.Series] = field(default_factory=dict)
+
+
+def read_attributes(requests: Requests, data: ImageSet) -> Extras:
+    """Sort the requests into attributes to measure and columns that are known. A taken name gets "your" before it."""
+    taken = {*OTHER_COLUMNS}
+    for attribute in builtin.MEASURED:
+        taken |= {attribute.name, survival_column(attribute.name)}
+
+    extras = Extras()
+    for given_name, request in _with_names(requests):
+        name = given_name
+        while name in taken or survival_column(name) in taken:
+            name = f"your {name}"
+        taken |= {name, survival_column(name)}
+        if isinstance(request, Attribute):
+            extras.attributes.append(replace(request, name=name))
+        elif callable(request):
+            extras.attributes.append(Attribute(name, request))
+        elif isinstance(request, str):
+            extras.columns[name] = data.column(request, "attributes")
+        elif np.shape(request) == (len(data),):
+            extras.columns[name] = pd.Series(np.asarray(request))
+        else:
+            raise XplainError(
+                f"The attribute {given_name!r:.100} must be an Attribute, a column's name, a function, or a value for "
+                "each image."
+            )
+    _check_conditions(extras.attributes)
+    return extras
+
+
+def read_sites(site: str | ArrayLike | None, data: ImageSet) -> np.ndarray | None:
+    """Return a number for each image's site. Images whose site is missing share one."""
+    if site is None:
+        return None
+    values = data.column(site, "site") if isinstance(site, str) else site
+    if np.shape(values) != (len(data),):
+        raise XplainError(f"site= must name a metadata column, or hold a value for each of the {len(data)} images.")
+    numbers, _ = pd.factorize(np.asarray(values), use_na_sentinel=False)
+    return numbers
+
+
+def survival_column(name: str) -> str:
+    return f"{name}_survives"
+
+
+def _with_names(requests: Requests) -> list[tuple[str, Request | ArrayLike]]:
+    if isinstance(requests, Mapping):
+        return [(str(name), request) for name, request in requests.items()]
+    if isinstance(requests, Attribute | str) or callable(requests):
+        return [(_name_of(requests), requests)]
+    if isinstance(requests, Sequence):
+        return [(_name_of(request), request) for request in requests]
+    raise XplainError(
+        "attributes= must be a list of Attributes, column names and functions, or a dict that names them."
+    )
+
+
+def _name_of(request: Request) -> str:
+    if isinstance(request, Attribute):
+        return request.name
+    return str(getattr(request, "__name__", request))
+
+
+def _check_conditions(attributes: list[Attribute]) -> None:
+    measured = [attribute.name for attribute in (*builtin.MEASURED, *attributes)]
+    for attribute in attributes:
+        if attribute.unless is not None and attribute.unless not in measured:
+            raise XplainError(
+                f"The attribute {attribute.name!r} has unless={attribute.unless!r}, which is not measured. "
+                f"Choose from {listing(measured)}."
+            )

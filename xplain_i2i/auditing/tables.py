@@ -1,0 +1,31 @@
+"""What an audit found, as plain data."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from xplain_i2i.auditing.variables import Variable
+from xplain_i2i.display.sheet import Tile
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class AuditTables:
+    measurements: pd.DataFrame
+    """A row for each image, in the input's order."""
+    findings: pd.DataFrame
+    """A row for each test. The flagged ones come first, and the strongest of them first."""
+    predictability: pd.Series
+    """The AUROC with which the built-in attributes alone predict the label, and its interval."""
+    duplicates: pd.DataFrame
+    """A row for each image that has a near copy."""
+    splits: list[str]
+    """The splits that the audited images come from. Nothing is known of copies in any other."""
+    subgroups: pd.DataFrame
+    """The classifier's error rates."""
+    translations: pd.DataFrame
+    """The measurements of each translation."""
+    notes: list[str]
+    variables: dict[str, Variable]
+    """What was tested, by the name that it has in `findings`."""
+    examples: dict[tuple[str, str], list[Tile]]
+    """The pictures for an attribute and a question."""
