@@ -12,6 +12,7 @@ _HOMES = {
     "Attribute": "auditing.attribute",
     "Audit": "auditing.report",
     "Autoencoder": "abele.autoencoder",
+    "BatchExplainer": "explainer",
     "Benchmark": "evaluation.result",
     "CaptumExplainer": "baselines.explainer",
     "Case": "explainer",
@@ -27,6 +28,7 @@ _HOMES = {
     "ReadOptions": "data.readers",
     "Reader": "data.readers",
     "Rule": "results",
+    "SaliencyExplainer": "saliency.explainer",
     "Sweep": "results",
     "TranslationDistances": "translation.features",
     "TranslationExplainer": "translation.explainer",
@@ -47,6 +49,7 @@ _HOMES = {
     "plot_failures": "translation.galleries",
     "plot_ratio": "translation.plots",
     "plot_roc": "translation.plots",
+    "query_together": "explainer",
     "synthetic_lesions": "data.synthetic",
     "translation_ratio": "translation.features",
     "write_distances": "translation.survey",
@@ -75,8 +78,10 @@ if TYPE_CHECKING:
     from xplain_i2i.evaluation.metric import Metric as Metric
     from xplain_i2i.evaluation.result import Benchmark as Benchmark
     from xplain_i2i.evaluation.run import benchmark as benchmark
+    from xplain_i2i.explainer import BatchExplainer as BatchExplainer
     from xplain_i2i.explainer import Case as Case
     from xplain_i2i.explainer import Explainer as Explainer
+    from xplain_i2i.explainer import query_together as query_together
     from xplain_i2i.report import write_report as write_report
     from xplain_i2i.results import AbeleExplanation as AbeleExplanation
     from xplain_i2i.results import Counterfactual as Counterfactual
@@ -85,6 +90,7 @@ if TYPE_CHECKING:
     from xplain_i2i.results import Rule as Rule
     from xplain_i2i.results import Sweep as Sweep
     from xplain_i2i.results import TranslationExplanation as TranslationExplanation
+    from xplain_i2i.saliency.explainer import SaliencyExplainer as SaliencyExplainer
     from xplain_i2i.translation.distance_models import compare_classifiers as compare_classifiers
     from xplain_i2i.translation.distance_models import distance_classifiers as distance_classifiers
     from xplain_i2i.translation.explainer import TranslationExplainer as TranslationExplainer

@@ -18,7 +18,7 @@ MAX_ERRORS = 20
 
 TEST_COLUMNS = ["attribute", "question", "label", "effect", "low", "high", "crude_effect", "q", "flagged", "note"]
 ADVICE = {
-    "dataset": "If it is no real sign of the class, train with its column of weights.csv, or add images that break the "
+    "dataset": "If it is no real sign of the class, train with balancing weights, or add images that break the "
     "link. Then audit the model.",
     "model": "If it is no real sign of the class, retrain with balancing weights or with it added at random, and check "
     "the error rates below.",
@@ -49,8 +49,8 @@ def sheet(audit: AuditTables) -> Sheet:
         caption = "Keep one image of each set. duplicates.csv has every near copy."
         sections.append(Section("Near copies across labels or splits", caption, table=crossing[:MAX_TABLE_ROWS]))
     caption = (
-        f"Flagged effects are large enough to matter, with q under {MAX_FALSE_DISCOVERY_RATE}. findings.csv has all. "
-        + SKIN_CAVEAT
+        f"Flagged effects are large enough to matter, with q under {MAX_FALSE_DISCOVERY_RATE}. "
+        f"A saved audit has all the tests in findings.csv, and balancing weights in weights.csv. {SKIN_CAVEAT}"
     )
     sections.append(Section("The tests", caption, table=audit.findings[TEST_COLUMNS][:MAX_TABLE_ROWS]))
     return Sheet("Findings", summary, audit.notes + errors[:MAX_ERRORS], sections)
