@@ -8,6 +8,8 @@ from torchvision.datasets import ImageFolder
 
 import xplain_i2i as xi
 
+pytestmark = pytest.mark.filterwarnings("ignore:.NA. is read as a class")
+
 STACK = np.arange(4, dtype=np.uint8)[:, None, None, None] * np.full((8, 8, 3), 50, np.uint8)
 TABLE = "image,dx,split,lesion\n007,mel,train,a\n008,nv,train,a\n009,NA,train,\n010,nv,test,b\n"
 
@@ -69,6 +71,10 @@ def test_loose_images(tmp_path):
         TABLE.replace("007", "images\\007.png").replace("009", "part/009.png"),
         "image,mel,nv,NA,split,lesion\n007,1.0,0.0,0.0,train,a\n008,0,1,0,train,a\n009,0,0,1,train,\n010,0,1,0,test,b",
         TABLE + "007,mel,train,a\n",
+        "sep=,\n" + TABLE,
+        "My study\nExported,2024\n" + TABLE,
+        TABLE.replace("007", "7").replace("008", "008.jpg"),
+        TABLE.replace("009", TABLE.splitlines()[0] + "\n009"),
         TABLE.replace("mel,train", "mel,Train."),
         TABLE.replace("\n", "\r"),
         TABLE.replace("\n", ",,\n"),
@@ -94,10 +100,6 @@ def test_tables_as_people_save_them(table, text):
         (TABLE.replace("dx", "kind"), {}, "'kind'.*label="),
         (TABLE, {"label": "nope"}, "no column 'nope'"),
         (TABLE, {"split": "val"}, "'train', 'test'"),
-        (TABLE, {"encoding": "utf-16"}, "CSV UTF-8"),
-        (TABLE.replace("mel", "mél"), {"encoding": "cp1252"}, "CSV UTF-8"),
-        ("sep=,\n" + TABLE, {}, "'sep='.*header the first line"),
-        ("My study\n" + TABLE, {}, "header the first line"),
         ("image,a,b\n007,1,0\n008,1,1\n009,0,1", {}, "'008'.*exactly one"),
         ("", {}, "no rows"),
     ],

@@ -1,5 +1,7 @@
 """Check an array of pixels, and bring it to the layout and the range that everything else expects."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,6 +14,23 @@ MAX_NORMALISED_VALUE = 4  # ImageNet's mean and std take white to 2.64, so far l
 
 CHANNELS_FIRST = (1, 3, 4)
 CHANNELS_LAST = (1, 2, 3, 4)
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    """An image before its values are scaled."""
+
+    pixels: np.ndarray
+    """Height × width × channels: grey or RGB, and then opacity if it has any."""
+    white: int | None = None
+    """The top of the scale, if the file states it."""
+    is_negative: bool = False
+    """Whether 0 is to be shown as white."""
+
+    @property
+    def has_unknown_depth(self) -> bool:
+        """Sixteen bits are also how cameras and scanners store their 10, 12 or 14."""
+        return self.white is None and self.pixels.dtype.kind == "u" and self.pixels.itemsize == 2
 
 
 def is_one_image(shape: tuple[int, ...]) -> bool:
@@ -70,10 +89,12 @@ def white_level(pixels: np.ndarray, name: str) -> int:
     )
 
 
-def to_tensor(pixels: np.ndarray, white: int) -> Tensor:
+def to_tensor(stored: StoredImage, white: int) -> Tensor:
     """Copy the pixels to a float tensor in [0, 1], with 1 or 3 channels first."""
-    image = torch.from_numpy(np.array(pixels.transpose(2, 0, 1), dtype=np.float32, order="C"))
+    image = torch.from_numpy(np.array(stored.pixels.transpose(2, 0, 1), dtype=np.float32, order="C"))
     image = image.clamp_(0, 1) if white == 1 else image.div_(white)
+    if stored.is_negative:
+        image = 1 - image
     has_opacity = len(image) in (2, 4)
     if has_opacity:  # Transparent parts show as white, as on a page.
         colour, opacity = image[:-1], image[-1]

@@ -7,17 +7,12 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from xplain_i2i.data.arrays import channels_last, to_tensor, white_level
 from xplain_i2i.data.arrays import check_pixels as check_pixels
+from xplain_i2i.data.arrays import to_tensor, white_level
+from xplain_i2i.data.depth import BitDepth
 from xplain_i2i.data.framed import FramedArray, FramedTensor
-from xplain_i2i.data.pictures import opened_picture, picture_pixels
-from xplain_i2i.errors import ImageError
-
-SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-)
-
-ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor
+from xplain_i2i.data.stored import ImageLike as ImageLike
+from xplain_i2i.data.stored import read_stored
 
 
 def name_of(image: object, default: str = "image") -> str:
@@ -27,26 +22,19 @@ def name_of(image: object, default: str = "image") -> str:
     return str(getattr(image, "filename", "") or default)
 
 
-def decode(image: ImageLike, name: str, at_least: int | None = None) -> Tensor:
+def decode(image: ImageLike, name: str, at_least: int | None = None, depth: BitDepth | None = None) -> Tensor:
     """Return the picture that a viewer shows, with 1 or 3 channels.
 
-    With `at_least`, a large JPEG file may be decoded at a reduced scale that keeps both sides that long.
+    With `at_least`, a large JPEG file may be decoded at a reduced scale that keeps both sides that long. `depth` is
+    that of the image's set, if it has one.
     """
-    pixels = stored_pixels(image, name, at_least)
-    decoded = to_tensor(pixels, white_level(pixels, name))
+    stored = read_stored(image, name, at_least)
+    if stored.has_unknown_depth:
+        white = (depth or BitDepth()).white_level(stored.pixels, name)
+    else:
+        white = stored.white or white_level(stored.pixels, name)
+    decoded = to_tensor(stored, white)
     return decoded.as_subclass(FramedTensor) if isinstance(image, FramedArray) else decoded
-
-
-def stored_pixels(image: ImageLike, name: str, at_least: int | None = None) -> np.ndarray:
-    """Return the image as height × width × channels, before its values are scaled."""
-    if isinstance(image, np.ndarray | Tensor):
-        return channels_last(image, name)
-    if not isinstance(image, str | os.PathLike | Image.Image):
-        raise ImageError(f"{name} is a {type(image).__name__}. Pass a path, a PIL image, a NumPy array or a tensor.")
-    with opened_picture(image, name) as picture:
-        if at_least and picture is not image:  # This changes the picture, so the caller's own is spared.
-            picture.draft(None, (at_least, at_least))
-        return picture_pixels(picture)
 
 
 def through_jpeg(image: Tensor, quality: int) -> Tensor:

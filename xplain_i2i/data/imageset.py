@@ -1,9 +1,6 @@
 """A set of images that are decoded only when read."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, overload
@@ -12,22 +9,21 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from xplain_i2i.data.decode import ImageLike, decode, to_array
-from xplain_i2i.data.labels import PerImage, as_texts, class_names, named_labels, sorted_classes, values_per_image
+from xplain_i2i.data import digests
+from xplain_i2i.data.decode import decode, to_array
+from xplain_i2i.data.depth import BitDepth
+from xplain_i2i.data.labels import (
+    PerImage,
+    class_names,
+    named_findings,
+    named_labels,
+    read_groups,
+    read_labels,
+    sorted_classes,
+)
 from xplain_i2i.data.prefetch import read_ahead
+from xplain_i2i.data.stored import ImageLike, UndecodedImages
 from xplain_i2i.errors import ImageError, XplainError, check_count, listing
-
-# Saved jobs hold fingerprints, so neither number may change. Both were chosen by eye.
-FINGERPRINT_SAMPLE = 64
-DIGEST_LENGTH = 16
-
-
-class UndecodedImages(Protocol):
-    """A list of paths, an array, or anything else that gives an image for a position."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, position: int, /) -> ImageLike: ...
 
 
 class Labeller(Protocol):
@@ -55,6 +51,13 @@ class ImageSet:
     groups: np.ndarray | None
     """Each image's lesion, patient or slide. A group is never split between training and validation."""
     metadata: pd.DataFrame
+    depth: BitDepth
+    findings: pd.DataFrame | None = None
+    """For a multi-label set, a column of flags for each finding. Such a set has no `labels` or `classes`."""
+    splits: np.ndarray | None = None
+    """The name of each image's split, if the source marks any."""
+    split_was_chosen: bool = False
+    """Whether the user named a split. Fits and benchmarks then take all of these images."""
 
     @classmethod
     def of(
@@ -65,6 +68,7 @@ class ImageSet:
         classes: Sequence[str] | None = None,
         groups: PerImage | None = None,
         metadata: pd.DataFrame | None = None,
+        splits: Sequence[str] | None = None,
     ) -> "ImageSet":
         """Make a set of all the images in `source`, as a reader does. Without names they are numbered."""
         count = len(source)
@@ -78,6 +82,8 @@ class ImageSet:
             labels=None,
             groups=None,
             metadata=pd.DataFrame(index=range(count)) if metadata is None else metadata.reset_index(drop=True),
+            depth=BitDepth(source=source),
+            splits=None if splits is None else np.array(splits, dtype=object),
         )
         return unlabelled.relabelled(labels, classes, groups)
 
@@ -88,6 +94,8 @@ class ImageSet:
         return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
+        if self.findings is not None:
+            return f"ImageSet({len(self)} images, findings {listing(self.findings)})"
         labelling = f"classes {listing(self.classes)}" if self.classes else "no labels"
         return f"ImageSet({len(self)} images, {labelling})"
 
@@ -106,6 +114,8 @@ class ImageSet:
             labels=None if self.labels is None else self.labels[chosen],
             groups=None if self.groups is None else self.groups[chosen],
             metadata=self.metadata.iloc[chosen].reset_index(drop=True),
+            findings=None if self.findings is None else self.findings.iloc[chosen].reset_index(drop=True),
+            splits=None if self.splits is None else self.splits[chosen],
         )
 
     def relabelled(
@@ -114,26 +124,44 @@ class ImageSet:
         """Return the same images with other labels, classes or groups. What is left out stays as it is."""
         images = self
         if labels is not None:
-            texts = as_texts(values_per_image(labels, self.names, "label"), self.names, "label")
-            images = replace(images, labels=texts, classes=sorted_classes(texts))
+            images = images._with_labels(labels)
         if classes is not None:
             images = images._with_classes(class_names(classes))
         if groups is not None:
-            texts = as_texts(values_per_image(groups, self.names, "group"), self.names, "group")
-            images = replace(images, groups=texts)
+            images = replace(images, groups=read_groups(groups, self.names))
         return images
+
+    def _with_labels(self, labels: PerImage) -> "ImageSet":
+        found = read_labels(labels, self.names)
+        if isinstance(found, pd.DataFrame):
+            return replace(self, labels=None, classes=[], findings=found)
+        return replace(self, labels=found, classes=sorted_classes(found), findings=None)
 
     def _with_classes(self, classes: list[str]) -> "ImageSet":
         if not classes:
             return self
+        if self.findings is not None:
+            return replace(self, findings=named_findings(self.findings, classes))
         labels = None if self.labels is None else named_labels(self.labels, classes)
         return replace(self, classes=classes, labels=labels)
+
+    def finding(self, name: str) -> "ImageSet":
+        """Return a multi-label set as two classes, `no NAME` and `NAME`, without the images where that is unknown."""
+        if self.findings is None:
+            raise XplainError("These images are not multi-label, so they have no findings. Use them as they are.")
+        name = str(name)
+        if name not in self.findings:
+            raise XplainError(f"There is no finding {name!r}. Choose one of {listing(self.findings)}.")
+        flags = self.findings[name]
+        classes = [f"no {name}", name]
+        labels = np.array(classes, dtype=object)[flags.dropna().to_numpy(int)]
+        return replace(self[flags.notna().to_numpy()], classes=classes, labels=labels, findings=None)
 
     def labelled_by(self, classifier: Labeller) -> "ImageSet":
         """Return the same images with the classifier's classes, each labelled with its prediction."""
         predicted = classifier.predict_proba(self).argmax(axis=1)
         labels = np.array(classifier.classes, dtype=object)[predicted]
-        return replace(self, classes=list(classifier.classes), labels=labels)
+        return replace(self, classes=list(classifier.classes), labels=labels, findings=None)
 
     def sample(self, count: int, seed: int = 0) -> "ImageSet":
         """Return at most this many of the images, in a random order."""
@@ -161,7 +189,7 @@ class ImageSet:
 
     def read(self, index: int, at_least: int | None = None) -> Tensor:
         """Decode an image. With `at_least`, a large JPEG file may come back smaller, with both sides that long."""
-        return decode(self.undecoded(index), self.names[index], at_least)
+        return decode(self.undecoded(index), self.names[index], at_least, self.depth)
 
     def stream(self, reduce: Callable[[Tensor], Tensor], at_least: int | None = None) -> Iterator[Tensor | ImageError]:
         """Yield `reduce` of each image in order, or the error that it gave, while the next few are being decoded."""
@@ -172,12 +200,10 @@ class ImageSet:
             except ImageError as error:
                 return error
 
-        if self._is_on_disk():  # Only files are known to be safe to read from threads.
+        is_on_disk = isinstance(self.source, list) and isinstance(self.source[0], Path)
+        if is_on_disk:  # Only files are known to be safe to read from threads.
             return read_ahead(attempt, len(self))
         return map(attempt, range(len(self)))
-
-    def _is_on_disk(self) -> bool:
-        return isinstance(self.source, list) and isinstance(self.source[0], Path)
 
     def batches(
         self,
@@ -211,24 +237,20 @@ class ImageSet:
 
         It covers the labels, the groups, the size of every file, and the contents of a sample of the images.
         """
+        return digests.fingerprint(self._labelling(), self.source, self.positions)
+
+    def image_digest(self, index: int) -> str:
+        """Return a digest of one image's whole content."""
+        return digests.image_digest(self.source, int(self.positions[index]), self.depth.stated_bits)
+
+    def content_digest(self) -> str:
+        """Return a digest of the labels, the groups and every image's whole content. It reads every file."""
+        images = [self.image_digest(index) for index in range(len(self))]
+        return digests.digest_of([self._labelling(), images])
+
+    def _labelling(self) -> list[object]:
         labels = None if self.labels is None else self.labels.tolist()
         groups = None if self.groups is None else self.groups.tolist()
-        digest = hashlib.sha256(json.dumps([self.classes, labels, groups]).encode())
-        sample = set(np.linspace(0, len(self) - 1, FINGERPRINT_SAMPLE, dtype=int).tolist())
-        may_hold_files = isinstance(self.source, list)
-        for index in range(len(self)) if may_hold_files else sorted(sample):
-            with suppress(OSError, ImageError):  # The job that reads such an image will name it.
-                digest.update(self._content(index) if index in sample else self._file_size(index))
-        return digest.hexdigest()[:DIGEST_LENGTH]
-
-    def _content(self, index: int) -> bytes:
-        item = self.undecoded(index)
-        if isinstance(item, Path):
-            return item.read_bytes()
-        image = self.read(index)
-        is_fixed = image.equal(self.read(index))  # A Dataset that augments at random has no fixed content.
-        return image.numpy().tobytes() if is_fixed else b""
-
-    def _file_size(self, index: int) -> bytes:
-        item = self.undecoded(index)
-        return str(item.stat().st_size).encode() if isinstance(item, Path) else b""
+        if self.findings is not None:
+            return [self.findings.to_json(orient="split"), groups]
+        return [self.classes, labels, groups]

@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 from torch.utils.data import Dataset
 
 from xplain_i2i.data.decode import ImageLike
+from xplain_i2i.data.depth import BitDepth
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.labels import PerImage
+from xplain_i2i.data.leaks import without_leaks, without_training_images
 from xplain_i2i.data.readers import READERS, Reader, ReadOptions
 from xplain_i2i.errors import XplainError
 from xplain_i2i.storage import PathLike, as_path
 
-ImageSource = ImageSet | ImageLike | pd.DataFrame | Dataset[object] | Iterable[object]
+ImageSource: TypeAlias = ImageSet | ImageLike | pd.DataFrame | Dataset[object] | Iterable[object]
 """Whatever `load_images` opens."""
 
 FORMAT_OPTIONS = ("labels", "groups", "root", "image", "label", "group", "split")
@@ -29,21 +33,26 @@ def load_images(
     groups: PerImage | None = None,
     root: PathLike | None = None,
     image: str | None = None,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     group: str | None = None,
     split: str | None = None,
+    bits: int | None = None,
 ) -> ImageSet:
-    """Open class folders, a label table or DataFrame, an `.npz` file, an array, a list of images or a torch Dataset.
+    """Open class folders, a label table, an `.npz` file, an array, a list of images or a data set.
 
     Args:
-        labels, groups: one value for each image, where the source has none of its own.
-        classes: the class names in order. Labels that are numbers are positions in it.
+        labels, groups: one value for each image, or a dict from their names, where the source has none of its own.
+        classes: the class names in order. Labels that are numbers are positions in it. Without it, folders named 0
+            to 10 are ordered as numbers here, but as text (0, 1, 10, 2, ...) by torchvision's ImageFolder.
         root: the folder of a table's images; by default the table's own.
-        image, label, group: a table's columns. The first two are detected if left out.
-        split: the value of a table's `split` column, a folder's subfolder, or an `.npz` file's prefix.
+        image, label, group: a table's columns. `label` may list several columns of flags. The first two are detected
+            if left out, and a fit looks for patient and lesion ids itself.
+        split: the one split to load. A fit or a benchmark then uses all of it, whichever it is.
+        bits: how many bits of 16-bit images hold data, such as 12. By default this is judged from their values.
     """
     options = ReadOptions(labels, classes, groups, root, image, label, group, split, needs_labels=labels is None)
-    return _read(source, options)
+    images = _read(source, options)
+    return images if bits is None else replace(images, depth=BitDepth(bits))
 
 
 def as_images(images: ImageSource) -> ImageSet:
@@ -52,13 +61,13 @@ def as_images(images: ImageSource) -> ImageSet:
 
 
 def images_to_fit(source: ImageSource) -> ImageSet:
-    """Return the images that a fit may learn from."""
-    return load_images(source)
+    """Return the images that a fit may learn from: no validation or test split, and with patients as groups."""
+    return without_leaks(_read(source, ReadOptions(purpose="fit")))
 
 
 def images_to_score(source: ImageSource) -> ImageSet:
-    """Return the images that a benchmark may score."""
-    return as_images(source)
+    """Return the images that a benchmark may score: never the training split, unless the user named it."""
+    return without_training_images(_read(source, ReadOptions(needs_labels=False, purpose="score")))
 
 
 def _read(source: ImageSource, options: ReadOptions) -> ImageSet:
@@ -69,6 +78,8 @@ def _read(source: ImageSource, options: ReadOptions) -> ImageSet:
     reader = _reader_for(source)
     _check_options(reader, options)
     images = reader.read(source, options)
+    if options.split is not None:
+        images = replace(images, split_was_chosen=True)
     return images.relabelled(options.labels, options.classes, options.groups)
 
 

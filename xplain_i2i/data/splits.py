@@ -17,6 +17,11 @@ MIN_LIMIT_PER_CLASS = 10
 
 def class_positions(data: ImageSet) -> np.ndarray:
     """Return each image's class as a number, once it is certain that the labels can be fitted."""
+    if data.findings is not None:
+        raise XplainError(
+            f"These images are multi-label, with the findings {listing(data.findings)}. A fit takes one at a time, "
+            f"present against absent: pass images.finding({data.findings.columns[0]!r})."
+        )
     if data.labels is None:
         raise XplainError(
             "A fit needs labels, and these images have none. Use class folders or a label table, or take a model's "
@@ -53,7 +58,10 @@ def hold_out(labels: np.ndarray, groups: np.ndarray | None, rng: np.random.Gener
             taken += counts
             is_held[members] = True
     if not is_held.any():
-        raise XplainError("No group can be held out for validation: each has over half of a class. Use smaller groups.")
+        raise XplainError(
+            "No patient, lesion or other group can be held out for validation: each has over half of a class. Name "
+            "smaller groups with group= or groups=."
+        )
     return is_held
 
 

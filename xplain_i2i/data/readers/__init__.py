@@ -1,6 +1,6 @@
 """A reader for each format that `load_images` opens."""
 
-from xplain_i2i.data.readers import datasets, folders, memory, npz, tables
+from xplain_i2i.data.readers import datasets, folders, huggingface, memory, npz, tables
 from xplain_i2i.data.readers.reader import Reader, ReadOptions
 
 __all__ = ["READERS", "ReadOptions", "Reader"]
@@ -10,6 +10,7 @@ READERS: list[Reader] = [
     folders.FOLDER,
     npz.NPZ,
     memory.IMAGE_SET,
+    huggingface.HUGGING_FACE,
     datasets.TORCH_DATASET,
     memory.PAIR,
     memory.ARRAY,

@@ -7,6 +7,7 @@ from typing import Any
 
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.labels import PerImage
+from xplain_i2i.data.split_names import Purpose
 from xplain_i2i.storage import PathLike
 
 
@@ -22,11 +23,13 @@ class ReadOptions:
     groups: PerImage | None = None
     root: PathLike | None = None
     image: str | None = None
-    label: str | None = None
+    label: str | Sequence[str] | None = None
     group: str | None = None
     split: str | None = None
     needs_labels: bool = True
     """False when the source's own labels will not be used, so that a reader may spare itself the work."""
+    purpose: Purpose | None = None
+    """Whether a fit or a benchmark is asking. Without `split`, this picks among splits that are stored apart."""
 
 
 @dataclass(frozen=True)

@@ -1,207 +1,127 @@
-"""Read a label table, and match its rows to image files."""
+"""Read a label table: a text file, an Excel workbook or a DataFrame with a row for each image."""
 
-import csv
-import io
-import unicodedata
-from collections import defaultdict
+import warnings
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from xplain_i2i.data.folders import image_files
+from xplain_i2i.data.columns import AmbiguousNumbers, clean_column, clean_ids
 from xplain_i2i.data.imageset import ImageSet
+from xplain_i2i.data.labels import class_names, refuse_unknown_labels
 from xplain_i2i.data.readers.reader import Reader, ReadOptions, is_file_of_type
-from xplain_i2i.errors import XplainError, listing
+from xplain_i2i.data.split_names import row_splits, split_columns, splits_called
+from xplain_i2i.data.tables.cells import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, read_cells
+from xplain_i2i.data.tables.files import FileIndex, image_column, matched_files
+from xplain_i2i.data.tables.labels import Labels, find_labels, flags_in, labels_in
+from xplain_i2i.data.words import loosely
+from xplain_i2i.errors import XplainError, XplainWarning, listing
 from xplain_i2i.storage import as_path
-
-_LABEL_COLUMNS = ("label", "class", "target", "dx", "diagnosis", "category")
-_ID_COLUMNS = ("image", "image_id", "image_name", "isic_id", "filename", "file_name", "file", "path", "id")
-_TRUTH = {"true": "1", "false": "0", "1,0": "1", "0,0": "0"}
-
-
-def _read_file(path: Path) -> pd.DataFrame:
-    """Every cell as text, so that `007` and `NA` stay what they are."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise XplainError(f"{path} is not UTF-8 text. Save it again as 'CSV UTF-8'.") from error
-    except OSError as error:
-        raise XplainError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    header = next((line for line in text.splitlines() if line.strip()), "")
-    try:
-        reader = csv.reader(io.StringIO(text), delimiter=max(",;\t|", key=header.count), skipinitialspace=True)
-        rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
-    except csv.Error as error:
-        raise XplainError(f"{path} is not a valid table ({error}). Save it again as 'CSV UTF-8'.") from error
-    if len(rows) < 2:
-        raise XplainError(f"{path} has no rows. Expected a header, then one row for each image.")
-    columns = rows[0][1]
-    for line, row in rows:
-        if "".join(row[len(columns) :]).strip():
-            raise XplainError(
-                f"Line {line} of {path} has {len(row)} cells, but the header {listing(columns, 5)} has {len(columns)}. "
-                "Make the header the first line, and quote cells that hold the separator."
-            )
-    return pd.DataFrame([(row + [""] * len(columns))[: len(columns)] for _, row in rows[1:]], columns=columns)
 
 
 def is_table(source: object) -> bool:
-    return isinstance(source, pd.DataFrame) or is_file_of_type(source, (".csv", ".tsv", ".txt"))
+    return isinstance(source, pd.DataFrame) or is_file_of_type(source, TEXT_SUFFIXES + WORKBOOK_SUFFIXES)
 
 
 def read_table(source: Path | pd.DataFrame, options: ReadOptions) -> ImageSet:
-    image, label, group, split = options.image, options.label, options.group, options.split
     beside = source.parent if isinstance(source, Path) else Path()
-    root = beside if options.root is None else as_path(options.root)
-    table = _as_text(_read_file(source) if isinstance(source, Path) else source)
-    if split is not None:
-        splits = table[_column(table, "split")]
-        table = table[splits.map(_loosely) == _loosely(split)]
-        if table.empty:
-            raise XplainError(f"No row has split {split!r}. The table has {listing(splits.unique())}.")
-    lookup = _file_lookup(root)
-    id_column = _id_column(table, lookup, root) if image is None else _column(table, image)
+    index = FileIndex(beside if options.root is None else as_path(options.root))
+    whole_table = read_cells(source, index)
+    label_columns = _label_columns(whole_table, options.label)
+    splits = row_splits(whole_table.drop(columns=label_columns))
+    table = _rows_of_split(whole_table, splits, options.split)
+
+    id_column = image_column(table, index) if options.image is None else _column(table, options.image)
+    group_column = None if options.group is None else _column(table, options.group)
     ids = table[id_column]
-    files = _files(ids, lookup, root)
-    group = None if group is None else _column(table, group)
-    labels = _labels(table if label else table.drop(columns=[id_column, group], errors="ignore"), label, ids)
-    if labels is not None:
-        counts = labels.groupby(files).transform("nunique")
-        if (counts > 1).any():
-            raise XplainError(f"{listing(ids[counts > 1].unique(), 5)} appear under two labels. Keep one row for each.")
-    groups = None
-    if group is not None:  # An image of no known group stands alone.
-        groups = table[group]
-        groups = groups.where(groups != "", "image " + ids)
-    first = ~files.duplicated()
-    return ImageSet.of(
-        files[first].tolist(),
-        [str(path) for path in files[first]],
-        None if labels is None else labels[first],
-        None,
-        None if groups is None else groups[first],
-        table[first].apply(lambda column: column if column.name == id_column else _numbers_if_all(column)),
+    files = pd.Series(matched_files(ids, index), index=table.index, dtype=object)
+    names = files.map(str)
+
+    classes = [] if options.classes is None else class_names(options.classes)
+    if len(label_columns) > 1:
+        labels: Labels | None = flags_in(table[label_columns])
+    elif label_columns:
+        labels = labels_in(table[label_columns[0]], ids, classes)
+    else:
+        taken = {id_column, group_column, *split_columns(whole_table)}
+        labels = find_labels(table[[name for name in table if name not in taken]], ids, classes)
+
+    is_first = ~names.duplicated()
+    if not is_first.all():
+        _check_one_label_each(labels, names, ids)
+        if splits is not None and options.split is None:
+            splits = _joined_splits(splits, names)
+    table = table[is_first]
+    images = ImageSet.of(
+        files[is_first].tolist(),
+        names[is_first].tolist(),
+        labels=None if labels is None else labels[is_first].reset_index(drop=True),
+        groups=None if group_column is None else _groups(table[group_column], table[id_column]),
+        metadata=_metadata(table, as_they_are=[id_column]),
+        splits=None if splits is None else splits[table.index].tolist(),
     )
-
-
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    table = table.rename(columns=lambda name: str(name).strip())
-    table = table.loc[:, [bool(name) and not name.startswith("Unnamed:") for name in table.columns]]
-    if (repeated := table.columns[table.columns.str.casefold().duplicated()]).size:
-        raise XplainError(f"The table has two columns named {listing(repeated)}. Rename or remove one.")
-    table = table.convert_dtypes().astype("string").fillna("").map(str.strip)
-    table = table[(table != "").any(axis=1)]
-    if table.empty:
-        raise XplainError("The table has no rows. Expected a header, then one row for each image.")
-    return table
-
-
-def _loosely(value: str) -> str:
-    """The same for two ways of typing one word."""
-    return unicodedata.normalize("NFKC", value).casefold().rstrip(".")
-
-
-def _key(name: str) -> str:
-    return name.strip().casefold().replace(" ", "_")
+    if options.needs_labels and not classes:
+        refuse_unknown_labels(images.classes)
+    return images
 
 
 def _column(table: pd.DataFrame, name: str) -> str:
+    """Return the column that the user means, whatever its letter case, and with spaces or underscores."""
     for column in table.columns:
-        if _key(column) == _key(str(name)):
-            return str(column)
+        if loosely(column.replace("_", " ")) == loosely(str(name).replace("_", " ")):
+            return column
     raise XplainError(f"The table has no column {name!r}. Its columns are {listing(table.columns)}.")
 
 
-def _file_lookup(root: Path) -> dict[str, set[Path]]:
-    """Each way to name a file: any tail of its path below the root, with or without the extension."""
-    lookup = defaultdict(set)
-    for path in image_files(root, required=False):
-        for start in range(max(0, len(root.parts) - 1), len(path.parts)):
-            tail = "/".join(path.parts[start:])
-            lookup[tail].add(path)
-            lookup[tail.removesuffix(path.suffix)].add(path)
-    return lookup
-
-
-def _matches(text: str, lookup: dict[str, set[Path]], root: Path) -> set[Path]:
-    text = text.replace("\\", "/")
-    found = lookup.get(text, set())
-    if len(found) != 1 and text and len(text) < 255 and (root / text).is_file():
-        return {root / text}
-    return found
-
-
-def _id_column(table: pd.DataFrame, lookup: dict[str, set[Path]], root: Path) -> str:
-    sample = table.iloc[:: max(1, len(table) // 100)]
-    sample = sample[[name for name in sample if _key(name) not in _LABEL_COLUMNS]]
-    hits = {name: len({text for text in sample[name] if _matches(text, lookup, root)}) for name in sample}
-    found = [name for name, count in hits.items() if count and count >= max(hits.values()) / 2]
-    named = [name for known in _ID_COLUMNS for name in found if _key(name) == known]
-    if named or len(found) == 1:
-        return str((named or found)[0])
-    if found:
-        raise XplainError(f"The columns {listing(found)} could each name the images. Choose one with image=.")
-    raise XplainError(
-        f"No column names image files under {root}. The columns are {listing(table.columns)} and the first row is "
-        f"{listing(table.iloc[0])}. Make the header the first line, and pass the images' folder as root=."
-    )
-
-
-def _files(ids: pd.Series, lookup: dict[str, set[Path]], root: Path) -> pd.Series:
-    found = ids.map(lambda text: _matches(text, lookup, root))
-    counts = found.map(len)
-    if (counts == 0).any():
-        raise XplainError(f"No file under {root} for {listing(ids[counts == 0], 5)}. Add the files or remove the rows.")
-    if (counts > 1).any():
-        raise XplainError(
-            f"{ids[counts > 1].iloc[0]!r} could be any of {listing(sorted(found[counts > 1].iloc[0]), 5)}. "
-            "Narrow root=, or put whole paths in the table."
-        )
-    return found.map(lambda paths: next(iter(paths)))
-
-
-def _labels(table: pd.DataFrame, label: str | None, ids: pd.Series) -> pd.Series | None:
+def _label_columns(table: pd.DataFrame, label: str | Sequence[str] | None) -> list[str]:
     if label is None:
-        named = [name for name in table.columns if _key(name) in _LABEL_COLUMNS]
-        if len(named) > 1:
-            raise XplainError(f"The columns {listing(named)} could each be the label. Choose one with label=.")
-        if not named:
-            return _one_hot(table, ids)
-        label = named[0]
-    labels = table[_column(table, label)].str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
-    if (labels == "").any():
-        raise XplainError(f"{listing(ids[labels == ''], 5)} have an empty label. Fill it in or remove the rows.")
-    spellings = pd.Series(labels.unique())
-    twins = spellings[spellings.map(_loosely).duplicated(keep=False)]
-    if any(len(name) > 1 for name in twins):  # Single letters may really be classes that differ by case.
-        raise XplainError(
-            f"The labels {listing(twins)} differ only in letter case or a full stop. Spell each class one way."
-        )
-    return labels
+        return []
+    names = [label] if isinstance(label, str | int) else label
+    return [_column(table, name) for name in names]
 
 
-def _one_hot(table: pd.DataFrame, ids: pd.Series) -> pd.Series | None:
-    numbers = table.apply(lambda column: pd.to_numeric(column.str.casefold().replace(_TRUTH), errors="coerce"))
-    flags = numbers.loc[:, (numbers.isin([0, 1]) | (table == "")).all() & numbers.notna().any()].fillna(0)
-    if flags.shape[1] >= 2:
-        wrong = flags.sum(axis=1) != 1
-        if not wrong.any():
-            return flags.idxmax(axis=1)
-        if wrong.mean() <= 0.5:
-            raise XplainError(
-                f"{listing(ids[wrong], 5)} do not have exactly one 1 in the columns {listing(flags.columns)}. "
-                "Correct those rows, or name the label column with label=."
-            )
-    if others := [name for name in table.columns if _key(name) != "split"]:
-        raise XplainError(f"No column is named like a label. Choose one of {listing(others)} with label=.")
-    return None
+def _rows_of_split(table: pd.DataFrame, splits: pd.Series | None, split: str | None) -> pd.DataFrame:
+    if split is None:
+        return table
+    if splits is None:
+        raise XplainError(f"The table has no column 'split', nor one like it. Its columns are {listing(table)}.")
+    return table[splits.isin(splits_called(split, splits.unique()))]
 
 
-def _numbers_if_all(column: pd.Series) -> pd.Series:
-    column = column.where(column != "", np.nan)
-    numbers = pd.to_numeric(column, errors="coerce")
-    return numbers if numbers.count() == column.count() else column
+def _check_one_label_each(labels: Labels | None, names: pd.Series, ids: pd.Series) -> None:
+    if labels is None:
+        return
+    label_counts = pd.DataFrame(labels).groupby(names).transform("nunique").max(axis="columns")
+    if (label_counts > 1).any():
+        culprits = ids[label_counts > 1].unique()
+        raise XplainError(f"{listing(culprits, 5)} appear under two labels. Keep one row for each.")
+
+
+def _joined_splits(splits: pd.Series, names: pd.Series) -> pd.Series:
+    """Mark a file that is listed in two splits with both, so that neither a fit nor a benchmark takes it."""
+    is_leak = splits.map(loosely).groupby(names).transform("nunique") > 1
+    if not is_leak.any():
+        return splits
+    message = f"{listing(names[is_leak].unique(), 5)} are listed in more than one split. Keep each in one."
+    warnings.warn(message, XplainWarning, stacklevel=2)
+    joined = splits[is_leak].groupby(names).transform(lambda listed: ", ".join(sorted(set(listed))))
+    return splits.mask(is_leak, joined)
+
+
+def _groups(column: pd.Series, ids: pd.Series) -> list[str]:
+    """An image of no known group stands alone."""
+    groups = clean_ids(column).astype(object)
+    return groups.where(groups.notna(), "image " + ids).tolist()
+
+
+def _metadata(table: pd.DataFrame, as_they_are: Collection[str]) -> pd.DataFrame:
+    columns = {}
+    for name in table:
+        try:
+            columns[name] = table[name] if name in as_they_are else clean_column(table[name], name)
+        except AmbiguousNumbers:  # That matters only if the column is used, and is reported then.
+            columns[name] = table[name]
+    return pd.DataFrame(columns).infer_objects()
 
 
 TABLE = Reader("a label table", is_table, read_table, ("root", "image", "label", "group", "split"))

@@ -1,0 +1,1 @@
+"""The steps of reading a label table: its cells, the files that it names, and its labels."""
