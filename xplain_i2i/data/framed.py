@@ -1,5 +1,7 @@
 """Marks for an image that a classifier has already resized and cropped, so that it is not cropped a second time."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -9,7 +11,7 @@ class FramedArray(np.ndarray):
 
     __array_priority__ = 1.0  # It makes `np.stack` keep the class.
 
-    def __array_wrap__(self, array: np.ndarray, context: object = None, return_scalar: bool = False) -> np.ndarray:
+    def __array_wrap__(self, array: np.ndarray, context: object = None, return_scalar: bool = False) -> Any:
         """Let a mean or a sum be a plain number, as it is for any array."""
         return array[()] if return_scalar else array.view(FramedArray)
 

@@ -1,7 +1,6 @@
 """Read a mask, however it was drawn or numbered."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,8 +8,7 @@ from PIL import Image, ImageOps
 from scipy.ndimage import binary_erosion
 from torch import Tensor
 
-from xplain_i2i.data.dicom import is_dicom
-from xplain_i2i.data.pictures import opened_picture
+from xplain_i2i.data.pictures import opened_picture, read_picture
 from xplain_i2i.data.stored import ImageLike, read_stored
 from xplain_i2i.errors import ImageError
 
@@ -29,19 +27,19 @@ def read_mask(mask: ImageLike, name: str) -> Tensor:
     The object is what is painted on a transparent layer, or else every numbered or coloured region on a background of
     0. A border of 255 around small numbers is left out, and a soft mask is cut at half of its highest value.
     """
-    pixels = np.asarray(_mask_pixels(mask, name))
-    if not np.isfinite(pixels).all():
-        raise ImageError(f"The mask {name} holds NaN or infinite values. Use 0 for the background.")
-    return torch.from_numpy(_object_in(pixels, name)).float()[None]
+    return torch.from_numpy(np.asarray(_find_object(mask, name))).float()[None]
 
 
-def _mask_pixels(mask: ImageLike, name: str) -> np.ndarray:
-    is_file = isinstance(mask, str | os.PathLike) and not is_dicom(Path(mask))
-    if is_file or isinstance(mask, Image.Image):
-        with opened_picture(mask, name) as picture:
-            if picture.mode == "P" and not picture.has_transparency_data and _has_numbered_regions(picture):
-                return np.atleast_3d(np.asarray(ImageOps.exif_transpose(picture)))
-    return read_stored(mask, name).pixels
+def _find_object(mask: ImageLike, name: str) -> np.ndarray:
+    if not isinstance(mask, str | os.PathLike | Image.Image):
+        return _object_in(read_stored(mask, name).pixels, name)
+    with opened_picture(mask, name) as picture:
+        if picture.mode == "P" and not picture.has_transparency_data and _has_numbered_regions(picture):
+            return _object_in(np.atleast_3d(np.asarray(ImageOps.exif_transpose(picture))), name)
+        pixels = read_picture(picture, name).pixels
+        if picture.format == "JPEG":  # Its noise would pass for the numbers of regions.
+            return pixels.max(axis=2) > pixels.max() / 2
+        return _object_in(pixels, name)
 
 
 def _has_numbered_regions(picture: Image.Image) -> bool:
@@ -55,6 +53,8 @@ def _has_numbered_regions(picture: Image.Image) -> bool:
 
 
 def _object_in(pixels: np.ndarray, name: str) -> np.ndarray:
+    if not np.isfinite(pixels).all():
+        raise ImageError(f"The mask {name} holds NaN or infinite values. Use 0 for the background.")
     has_opacity = pixels.shape[2] in (2, 4)
     if has_opacity:
         pixels, opacity = pixels[..., :-1], pixels[..., -1]

@@ -74,7 +74,7 @@ def _is_16_bit_colour(picture: Image.Image) -> bool:
 
 def _with_other_pages(picture: TiffImageFile, first_page: np.ndarray, name: str) -> np.ndarray:
     """Microscopes save a page for each channel. Those become red, green and blue."""
-    with tifffile.TiffFile(picture.filename) as file:
+    with tifffile.TiffFile(os.fsdecode(picture.filename)) as file:
         series = file.series[0]
         axes = "".join(axis for axis in series.axes if axis not in PICTURE_AXES)
         pages = picture.n_frames

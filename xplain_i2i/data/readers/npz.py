@@ -58,9 +58,9 @@ def _stored_split(path: Path, arrays: NpzFile, options: ReadOptions) -> str | No
 def _metadata(arrays: NpzFile, prefix: str, count: int) -> pd.DataFrame:
     """Return the other arrays that have one value for each image, such as `patient_id` or `split`."""
     columns = {}
-    for file in arrays.zip.infolist():
-        name = file.filename.removesuffix(".npy")
-        is_small = file.file_size <= MAX_BYTES_PER_VALUE * count
+    sizes = {file.filename.removesuffix(".npy"): file.file_size for file in arrays.zip.infolist()} if arrays.zip else {}
+    for name, size in sizes.items():
+        is_small = size <= MAX_BYTES_PER_VALUE * count
         if is_small and name.startswith(prefix) and not name.endswith(("images", "labels")):
             with suppress(ValueError):  # An array of objects cannot be opened safely, and is not needed.
                 array = arrays[name]

@@ -151,7 +151,7 @@ def _header_and_body(rows: list[Row], index: FileIndex) -> tuple[Row | None, lis
     if not rows:
         return None, []
     has_several_columns = median_high(len(row.filled) for row in rows[:TOP_ROWS]) > 1
-    above = []
+    above: list[int] = []
     for position, row in enumerate(rows[:TOP_ROWS]):
         if has_several_columns and len(row.filled) == 1:
             continue

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection, Sequence
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from xplain_i2i.data.columns import GAPS
 from xplain_i2i.data.words import is_attribute, is_label_name, loosely, words_in
 from xplain_i2i.errors import XplainError, XplainWarning, listing
 
-Labels = pd.Series | pd.DataFrame
+Labels: TypeAlias = pd.Series | pd.DataFrame
 """A name for each row, or a column of flags for each finding."""
 
 FLAG_OF = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "": 0, "-1": -1, "na": -1, "nan": -1}
@@ -119,7 +120,7 @@ def _one_hot_run(flags: pd.DataFrame) -> pd.DataFrame | None:
     if (is_one.sum(axis=1) == 1).all():
         return flags
     has_enough_rows = len(flags) >= 2 * len(flags.columns)  # In fewer, findings might take turns by chance.
-    runs = []
+    runs: list[slice] = []
     for start in range(len(flags.columns)):
         totals = is_one[:, start:].cumsum(axis=1, dtype="int16")
         length = int((totals.max(axis=0) <= 1).sum())
