@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import picture
@@ -80,3 +81,45 @@ def test_a_report_is_replaced_only_on_request(project):
 def test_help_does_not_import_torch():
     code = "import sys, xplain_i2i.cli; assert 'torch' not in sys.modules; xplain_i2i.cli.main(['--help'])"
     assert "explain" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+
+def test_one_finding_from_fit_to_audit(project, few):
+    flags = {name: (few.labels == name).astype(int) for name in few.classes}
+    flags["nevus"][::2] = 1
+    pd.DataFrame({"file": range(len(few)), **flags}).to_csv("images/findings.csv", index=False)
+    with Path("mine.py").open("a") as file:
+        file.write("\nfindings = xi.Classifier(lesion_logits, model.classes, size=32, output='sigmoid-logits')")
+    finding, model = ("--finding", "melanoma"), ("--classifier", "mine.py:findings")
+    classes = ["no melanoma", "melanoma"]
+
+    assert (
+        run("fit", "translator", "images/findings.csv", *finding, "--out", "run", "--steps", 3, "--preset", "tiny") == 0
+    )
+    assert xi.Translator.load("run").classes == classes
+    for out, options in {
+        "by-translation": ["--translator", "run"],
+        "by-map": [*finding, "--method", "saliency"],
+    }.items():
+        assert run("explain", "images/1.png", *model, *options, "--out", out) == 0
+        explanation = xi.Explanation.load(f"{out}/0001-1")
+        assert (list(explanation.probabilities.index), explanation.prediction) == (classes, "melanoma")
+    assert run("audit", "images/findings.csv", *model, *finding, "--out", "audit") == 0
+    assert (pd.read_csv("audit/measurements.csv")["label"] == "melanoma").tolist() == flags["melanoma"].tolist()
+    assert "'cyst' is not a class" in run(
+        "explain", "images", *model, "--finding", "cyst", "--method", "lime", "--out", "x"
+    )
+
+
+def test_a_benchmark_scores_the_test_split_unless_another_is_named(project, few):
+    splits = np.where(np.arange(len(few)) < 21, "train", "test")
+    pd.DataFrame({"file": range(len(few)), "label": few.labels, "split": splits}).to_csv("images/all.csv", index=False)
+    for index, split in enumerate(splits):
+        Path("folders", split, few.labels[index]).mkdir(parents=True, exist_ok=True)
+        picture(few[index]).save(f"folders/{split}/{few.labels[index]}/{index}.png")
+    options = "--classifier", "mine.py:model", "--method", "centre", "--metrics", "flat", "--limit", 3
+    for number, (data, is_test) in enumerate(
+        [(["folders"], True), (["images/all.csv", "--label", "label"], True), (["folders", "--split", "train"], False)]
+    ):
+        assert run("benchmark", *data, *options, "--out", f"out{number}") == 0
+        scored = [int(Path(name).stem) for name in pd.read_csv(f"out{number}/rows.csv")["image"]]
+        assert [index >= 21 for index in scored] == 3 * [is_test]

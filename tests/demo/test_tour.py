@@ -35,6 +35,7 @@ def test_the_tour_finds_the_planted_artifact(tmp_path):
     assert page.count("The image redrawn as each class") == 6
     without_pictures = re.sub(r"data:image/\w+;base64,[\w+/=]+", "", page)
     assert not re.search(r"""https?:|(src|href)=["'][^"'#]""", without_pictures)
+    assert not re.search(r"\w\.csv", without_pictures)  # The audit's tables are not saved.
 
     assert int(re.search(r"gets (\d+)% of 150 new images right", page)[1]) >= 90
     # Dark corners are in 80% of melanomas and 10% of the rest, and the black box has learned to lean on them.
@@ -45,6 +46,7 @@ def test_the_tour_finds_the_planted_artifact(tmp_path):
 
 def test_the_tour_on_your_own_folder(train, tmp_path):
     write_folders(train[:21], tmp_path / "mine" / "train")
+    write_folders(train[21:27], tmp_path / "mine" / "test")
     (tmp_path / "mine" / "train" / "nevus" / "broken.png").write_text("no image")
     options = "--preset", "tiny", "--minutes", 0.02, "--out", tmp_path / "out"
     assert run_command("demo", "--data", tmp_path / "mine", *options) == 0

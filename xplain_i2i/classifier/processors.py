@@ -20,7 +20,8 @@ from xplain_i2i.errors import XplainError
 
 MAX_PIXEL_ERROR = 1 / 255  # One level of an 8-bit image, to which processors round.
 MAX_STATISTICS_ERROR = 1e-5  # Chosen by eye, well above the rounding of a measured mean or standard deviation.
-TEST_SIZES = ((301, 403), (403, 301))  # Wide and tall, and odd so that rounding shows.
+# Libraries round sizes and crops in different ways. Widths that rise in small steps make a pixel's difference show.
+TEST_SIZES = ((403, 301), (150, 197), (150, 198), (150, 199), (150, 200), (150, 201), (150, 202))
 PLAIN_SIZE = (256, 256)
 TEST_COLOUR = (200 / 255, 120 / 255, 40 / 255)
 

@@ -9,8 +9,9 @@ from typing import Annotated, Unpack
 from typer import Argument, Exit, Option, Typer, echo
 
 import xplain_i2i as xi
+from xplain_i2i.cli.images import images_for_benchmark, images_for_fit, images_for_survey, source_of
 from xplain_i2i.cli.models import open_classifier, open_explainers
-from xplain_i2i.cli.options import MODEL_HELP, Data, Out, Seed, TableOptions, with_table_options
+from xplain_i2i.cli.options import MODEL_HELP, Data, Finding, Out, Seed, TableOptions, with_table_options
 
 app = Typer(help=xi.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -18,7 +19,10 @@ PRESETS_HELP = (
     "Translator: fast, tiny, ungated, cyclegan or stargan. Autoencoder: fast, tiny or pgaae. "
     "Classifier: efficientnet_b3, resnet50 or tiny. The first is the default, and tiny downloads nothing."
 )
-METHODS_HELP = "grad-cam, integrated-gradients, gradient-shap, occlusion, lime, gradients, or a control: noise, centre"
+METHODS_HELP = (
+    "saliency (our own, from queries), grad-cam, integrated-gradients, gradient-shap, occlusion, lime, gradients, "
+    "or the controls noise and centre"
+)
 DEFAULT_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
 
 
@@ -35,6 +39,7 @@ def demo(
     data: Annotated[str | None, Option(help="bloodmnist (a download), or your own folder, table or .npz.")] = None,
     minutes: Annotated[float | None, Option(help="For fitting the explainers: 3.2, or 12 with --data.")] = None,
     preset: Annotated[str | None, Option(help="tiny, or fast (a download): the default with --data.")] = None,
+    finding: Finding = None,
     **table: Unpack[TableOptions],
 ) -> None:
     """Fit small models and write a page of explanations. By default on synthetic lesions, with no download."""
@@ -42,15 +47,13 @@ def demo(
     from xplain_i2i.demo.tour import run_demo
 
     if data is None or data == "bloodmnist":
-        for name, value in table.items():
+        for name, value in {**table, "finding": finding}.items():
             if value is not None:
                 raise xi.XplainError(f"--{name} applies to your own --data only. Leave it out.")
         material = synthetic_material() if data is None else blood_material()
     else:
         path = Path(data).expanduser()
-        if table["split"] is None and (path / "train").is_dir():
-            table["split"] = "train"
-        material = own_material(path.resolve().name, xi.load_images(path, **table))
+        material = own_material(path.resolve().name, images_for_fit(path, table, finding))
     page = run_demo(out, material, minutes, preset)
     echo(f"Open {page}")
 
@@ -73,6 +76,7 @@ def fit(
     labelled_by: Annotated[str | None, Option(help=f"Learn this model's classes. {MODEL_HELP}")] = None,
     device: Annotated[str | None, Option(help="cpu or cuda. By default a GPU if there is one.")] = None,
     seed: Seed = 0,
+    finding: Finding = None,
     **table: Unpack[TableOptions],
 ) -> None:
     """Fit a model. Repeat the command to resume it, or give a larger budget to extend it."""
@@ -89,9 +93,13 @@ def fit(
     for name in given:
         if name not in inspect.signature(model_class.fit).parameters:
             raise xi.XplainError(f"--{name} does not apply to a {kind}. Leave it out.")
-    images = xi.load_images(data, **table)
+    images: Path | xi.ImageSet
     if labelled_by is not None:
-        images = images.labelled_by(open_classifier(labelled_by))
+        images = images_for_fit(data, table, finding, open_classifier(labelled_by, finding))
+    elif finding is not None:
+        images = images_for_fit(data, table, finding)
+    else:
+        images = source_of(data, table)
     model_class.fit(images, out=out, minutes=minutes, steps=steps, size=size, seed=seed, device=device, **given)
     picture = "curves.png" if kind == Kind.classifier else "samples.png"
     echo(f"The {kind} is in {out}. Look at {out / picture}.")
@@ -105,11 +113,12 @@ def distances(
     out: Out,
     classifier: Annotated[str | None, Option(help=f"A model to set beside the distances. {MODEL_HELP}")] = None,
     colour: Annotated[list[str] | None, Option(help="Colour a scatter plot by this column. Repeatable.")] = None,
+    finding: Finding = None,
     **table: Unpack[TableOptions],
 ) -> None:
     """Write each image's translation distances, and a page of plots. Exits with 1 if any image fails."""
-    images = xi.load_images(data, **table)
-    judge = None if classifier is None else open_classifier(classifier)
+    images = images_for_survey(data, table, finding, has_classifier=classifier is not None)
+    judge = None if classifier is None else open_classifier(classifier, finding)
     rows = xi.write_distances(xi.Translator.load(translator), images, out, judge, colour or ())
     measured = (rows["error"] == "").sum()
     _finish(f"Measured {measured} of {len(rows)}.", out, rows["error"])
@@ -130,13 +139,14 @@ def explain(
     max_queries: Annotated[int | None, Option(help="The most classifier calls for one image.")] = None,
     replace: Annotated[bool, Option(help="Replace a report of other images or settings.")] = False,
     seed: Seed = 0,
+    finding: Finding = None,
     **table: Unpack[TableOptions],
 ) -> None:
     """Explain images, and write a page, a table and each explanation. Exits with 1 if any image fails."""
     if [translator, autoencoder, method].count(None) != 2:
         raise xi.XplainError("Give one of --translator, --autoencoder and --method.")
-    data = xi.load_images(images, **table) if any(table.values()) else images
-    black_box = open_classifier(classifier)
+    data = source_of(images, table)
+    black_box = open_classifier(classifier, finding)
     methods = [] if method is None else [method]
     (explainer,) = open_explainers(black_box, translator, autoencoder, methods, max_queries, neighbourhood).values()
     results = explainer.explain_each(data, target, toward or None, seed)
@@ -163,19 +173,22 @@ def benchmark(
     metrics: Annotated[list[str] | None, Option(help="Repeatable: default, all, or one such as stability.")] = None,
     masks: Annotated[Path | None, Option(help="A folder of masks that are named like the images.")] = None,
     judge: Annotated[str | None, Option(help="A second model, to see whether flips carry over.")] = None,
+    real: Annotated[Path | None, Option(help="Labelled images, for the nearest real image as a control.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Use only this many images, chosen at random.")] = None,
     seed: Seed = 0,
+    finding: Finding = None,
     **table: Unpack[TableOptions],
 ) -> None:
     """Score explanations against Captum's. Repeat the command to resume. Exits with 1 if any row has an error."""
-    images = xi.load_images(data, **table)
+    images = images_for_benchmark(data, table, limit, seed)
     result = xi.benchmark(
-        open_explainers(open_classifier(classifier), translator, autoencoder, method or DEFAULT_METHODS),
-        images if limit is None else images.sample(limit, seed),
+        open_explainers(open_classifier(classifier, finding), translator, autoencoder, method or DEFAULT_METHODS),
+        images,
         out,
         metrics=",".join(metrics).split(",") if metrics else None,
         masks=masks,
-        judge=None if judge is None else open_classifier(judge),
+        judge=None if judge is None else open_classifier(judge, finding),
+        real=real,
         seed=seed,
     )
     summary = result.table().T.round(3).to_string(na_rep="")
@@ -193,22 +206,21 @@ def audit(
     attribute: Annotated[list[str] | None, Option(help="Test this column of the table too. Repeatable.")] = None,
     skin: Annotated[bool | None, Option(help="Whether the images are of skin. By default this is detected.")] = None,
     seed: Seed = 0,
+    finding: Finding = None,
     **table: Unpack[TableOptions],
 ) -> None:
     """Look for vignetting, rulers, skin tone and other shortcuts. Exits with 1 if any image cannot be read."""
-    from xplain_i2i.storage import check_folder
-
-    check_folder(out, "audit")  # A wrong folder should not cost the whole audit.
     result = xi.audit(
-        xi.load_images(data, **table),
-        None if classifier is None else open_classifier(classifier),
+        images_for_survey(data, table, finding, has_classifier=classifier is not None),
+        None if classifier is None else open_classifier(classifier, finding),
         None if translator is None else xi.Translator.load(translator),
         site=site,
         attributes=attribute or (),
         skin=skin,
+        out=out,
         seed=seed,
     )
-    _finish(str(result), result.save(out), result.measurements["error"])
+    _finish(str(result), out, result.measurements["error"])
 
 
 def _finish(summary: str, out: Path, errors: Iterable[str]) -> None:

@@ -7,8 +7,13 @@ from pathlib import Path
 import xplain_i2i as xi
 
 
-def open_classifier(model: str) -> "xi.Classifier":
+def open_classifier(model: str, finding: str | None) -> "xi.Classifier":
     """Open whatever `Classifier.load` takes, or `file.py:name` for a classifier that the file defines."""
+    classifier = _open_whole_classifier(model)
+    return classifier if finding is None else classifier.finding(finding)
+
+
+def _open_whole_classifier(model: str) -> "xi.Classifier":
     file, _, name = model.rpartition(":")
     if not file.endswith(".py"):
         return xi.Classifier.load(model)
@@ -30,13 +35,24 @@ def open_explainers(
     max_queries: int | None = None,
     neighbourhood: str = "genetic",
 ) -> dict[str, "xi.Explainer"]:
-    """Return, by name, an explainer for each fitted model that is given and for each of Captum's methods."""
+    """Return, by name, an explainer for each fitted model that is given and for each method that gives a map alone.
+
+    They all explain the same classes: those of the fitted models, if these are a few of the classifier's or a finding.
+    """
     explainers: dict[str, xi.Explainer] = {}
     if translator is not None:
-        explainers["translation"] = xi.TranslationExplainer(classifier, xi.Translator.load(translator), max_queries)
+        fitted_translator = xi.Translator.load(translator)
+        classifier = classifier.for_classes(fitted_translator.classes, "translator")
+        explainers["translation"] = xi.TranslationExplainer(classifier, fitted_translator, max_queries)
     if autoencoder is not None:
-        fitted = xi.Autoencoder.load(autoencoder)
-        explainers["abele"] = xi.AbeleExplainer(classifier, fitted, max_queries, neighbourhood=neighbourhood)
+        fitted_autoencoder = xi.Autoencoder.load(autoencoder)
+        classifier = classifier.for_classes(fitted_autoencoder.classes, "autoencoder")
+        explainers["abele"] = xi.AbeleExplainer(
+            classifier, fitted_autoencoder, max_queries, neighbourhood=neighbourhood
+        )
     for method in methods:
-        explainers[method] = xi.CaptumExplainer(classifier, method, max_queries)
+        if method == "saliency":
+            explainers[method] = xi.SaliencyExplainer(classifier, max_queries)
+        else:
+            explainers[method] = xi.CaptumExplainer(classifier, method, max_queries)
     return explainers

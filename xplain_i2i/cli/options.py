@@ -10,6 +10,7 @@ from typer import Argument, Option
 Data = Annotated[Path, Argument(help="Class folders, a label table or an .npz file.")]
 Out = Annotated[Path, Option(help="A new or empty folder, or one that this command wrote.")]
 Seed = Annotated[int, Option(help="The random seed.")]
+Finding = Annotated[str | None, Option(help="For multi-label models and data: one finding, present against absent.")]
 MODEL_HELP = "A timm or Hugging Face folder or name, torchvision:NAME, or file.py:name for a Classifier of your own."
 
 
@@ -21,6 +22,7 @@ class TableOptions(TypedDict):
     label: Annotated[str | None, Option(help="The table's label column.")]
     group: Annotated[str | None, Option(help="The table's lesion or patient column.")]
     split: Annotated[str | None, Option(help="Use only this split, such as train.")]
+    bits: Annotated[int | None, Option(help="How many bits of 16-bit images hold data, such as 12.")]
 
 
 def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
