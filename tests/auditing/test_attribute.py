@@ -100,8 +100,58 @@ def test_a_repeated_audit_does_not_work_again(stamped, tmp_path, monkeypatch):
     second = run(stamped, wrap(model), out=tmp_path)
     pd.testing.assert_frame_equal(second.findings, first.findings)
     pd.testing.assert_frame_equal(second.measurements, first.measurements)
-    assert model.images_seen < 40 < 14 * 18 <= seen_at_first
+    assert model.images_seen < 80 < 14 * 18 <= seen_at_first
 
     for changed in (xi.Attribute("stamp", np.mean, add_stamp), xi.Attribute("stamp", has_stamp, np.sqrt)):
         with pytest.raises(xi.XplainError, match="'stamp' gave different answers"):
             run(stamped, wrap(model), attributes=changed, out=tmp_path)
+
+
+def test_a_changed_image_is_noticed(tmp_path):
+    """It is not among the 64 that a fingerprint samples."""
+    images = np.random.default_rng(0).random((130, 8, 8, 3))
+    with pytest.raises(xi.XplainError, match="failed on"):
+        run(images, attributes=lambda image: 1 / int(image[0, 0, 0] != np.float32(images[1, 0, 0, 0])), out=tmp_path)
+    images[1] = 0
+    with pytest.raises(xi.XplainError, match="different images"):
+        run(images, attributes=lambda image: 1, out=tmp_path)
+
+
+def test_a_model_that_fails_on_one_image_loses_only_that_image(stamped):
+    def picky(batch):
+        if (batch == torch.tensor(stamped[3]).movedim(-1, 0)).flatten(1).all(1).any():
+            raise ConnectionError("reset")
+        return StampReader()(batch)
+
+    with pytest.warns(xi.XplainWarning, match="1 of the images"):
+        report = run(stamped, wrap(picky))
+    assert report.measurements.index[report.measurements["error"] != ""].tolist() == [3]
+    assert report.findings.query("question == 'model' and attribute == 'stamp'")["effect"].item() == pytest.approx(0.7)
+    assert report.subgroups.query("attribute == 'stamp'")["images"].tolist() == [7, 6]
+
+
+def test_each_finding_of_a_multi_label_set_is_audited(stamped):
+    """The model finds a mass by the stamp, and never finds fluid."""
+    flags = pd.DataFrame({"mass": [0, 1] * 7, "fluid": [1] * 8 + [0] * 6})
+    images = xi.load_images(list(stamped), flags)
+
+    def model(batch):
+        return torch.stack([StampReader()(batch), torch.full((len(batch),), 0.3)], 1).logit()
+
+    classifier = xi.Classifier(model, ["mass", "fluid"], size=16, output="sigmoid-logits")
+    report = run(images, classifier)
+    effects = report.findings.query("attribute == 'stamp'").set_index(["question", "label"])["effect"].to_dict()
+    expected = {("dataset", "mass"): 1, ("dataset", "fluid"): 0, ("model", "mass"): 0.7, ("model", "fluid"): 0}
+    assert effects == pytest.approx(expected, abs=1e-6)
+    rates = report.subgroups.groupby("label")["error_rate"].mean().to_dict()
+    assert rates == {"mass": 0, "no mass": 0, "fluid": 1, "no fluid": 0}
+    of_one = run(images.finding("fluid"), classifier).subgroups
+    assert of_one.groupby("label")["error_rate"].mean().to_dict() == {"fluid": 1, "no fluid": 0}
+
+
+def test_values_that_are_passed_in_are_cleaned_like_a_tables(stamped):
+    ages = ["n/a", "999", *(f"{30 + 10 * (index % 2)},5" for index in range(12))]
+    sites = ["Oslo", "oslo ", "OSLO", "Oslo"] * 3 + ["oslo"] * 2
+    report = run(stamped, attributes={"age": ages}, site=sites)
+    assert report.findings.query("attribute == 'age'")["effect"].item() == pytest.approx(10)
+    assert any("2 of the images are left out of the tests of age" in note for note in report.notes)

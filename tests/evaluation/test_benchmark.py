@@ -178,3 +178,29 @@ def test_a_function_whose_code_changed_is_noticed(role, spots, tmp_path):
     assert run(100).rows.equals(run(100).rows)
     with pytest.raises(xi.XplainError, match=f"the {role}.* gave different answers"):
         run(200)
+
+
+def test_a_changed_mask_is_noticed(tmp_path):
+    """It is not among the 64 that a fingerprint samples."""
+
+    def killed(image):
+        raise KeyboardInterrupt
+
+    images, masks = np.zeros((130, 8, 8, 3)), [np.eye(8, dtype=np.uint8) for _ in range(130)]
+    methods = {"mine": Fixed(wrap(Spotter()), killed)}
+    with pytest.raises(KeyboardInterrupt):
+        xi.benchmark(methods, images, tmp_path, masks=masks)
+    masks[1] = 1 - masks[1]
+    with pytest.raises(xi.XplainError, match="different mask images"):
+        xi.benchmark(methods, images, tmp_path, masks=masks)
+
+
+def test_infidelity_of_one_finding_ignores_the_others(spots, tmp_path):
+    def two_findings(batch):
+        present = Spotter("sigmoid-logits")(batch)
+        return torch.cat([-present - 2, present], 1)
+
+    alone = wrap(Spotter("sigmoid-logits"), output="sigmoid-logits")
+    methods = {"alone": Fixed(alone, redness), "of two": Fixed(wrap(two_findings, output="sigmoid-logits"), redness)}
+    first, second = xi.benchmark(methods, spots[0][:1], tmp_path, metrics="infidelity").rows["infidelity"]
+    assert first == pytest.approx(second, rel=1e-3) and first > 0

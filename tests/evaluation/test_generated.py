@@ -1,9 +1,11 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from helpers import lesion_logits
 
 import xplain_i2i as xi
 from xplain_i2i.evaluation import nearest, realism
@@ -91,7 +93,7 @@ def test_the_control_is_never_the_image_itself_or_of_its_group(tmp_path):
 def test_a_large_real_set_is_sampled_evenly_by_class(monkeypatch):
     monkeypatch.setattr(nearest, "MAX_BYTES", 6 * 16 * 16 * 3)
     real = xi.load_images(flat(REDDISH) * 43, ["red"] * 40 + ["blue"] * 3)
-    kept = nearest.RealImages(real, strongest_channel()).by_class
+    kept = nearest.sample_by_class(real, strongest_channel())
     assert {name: len(images) for name, images in kept.items()} == {"red": 3, "green": 0, "blue": 3}
 
 
@@ -128,3 +130,40 @@ def test_the_summary_shows_that_interval(tmp_path, monkeypatch):
     expected = realism.estimate(features, np.arange(8)).interval
     assert result.summary().loc[0, ["mean", "low", "high"]].tolist() == pytest.approx(expected, rel=0.01)
     assert result.table().loc["both", "realism"] == pytest.approx(expected.mean, rel=0.01) and expected.low > 0
+
+
+def test_a_lesion_column_keeps_its_images_out_of_the_control(tmp_path):
+    def with_lesions(colours, lesions, **options):
+        images = xi.load_images(flat(*colours), ["green"] * len(colours), **options)
+        return replace(images, metadata=pd.DataFrame({"lesion_id": lesions}))
+
+    real = with_lesions([(0.6, 0.532, 0.502), (0.6, 0.802, 0.502)], ["L1", "L2"])
+    rows = scores(with_lesions([REDDISH], ["L1"], groups=["L1"]), tmp_path, real=real).rows
+    assert rows["nearest_real"].item() == pytest.approx(0.1, abs=0.002)
+
+
+def test_every_method_is_narrowed_to_a_backends_classes(translator, classifier, unseen, tmp_path):
+    def with_a_favourite(batch):
+        return torch.cat([lesion_logits(batch), torch.full((len(batch), 1), 20.0)], 1)
+
+    wide = xi.Classifier(with_a_favourite, [*classifier.classes, "other"], size=32, output="logits")
+    backend = xi.TranslationExplainer(wide.among(classifier.classes), translator)
+    methods = {"t": backend, "centre": xi.CaptumExplainer(wide, "centre")}
+    with pytest.warns(xi.XplainWarning, match="3 classes"):
+        result = xi.benchmark(methods, unseen.images[:1], tmp_path, judge=wide, progress=False)
+    assert result.rows["prediction"].tolist() == [unseen.images.labels[0]] * 2
+    assert result.table().loc["t", "transfer"] == 1 and methods["centre"].classifier is wide
+
+
+def test_one_finding_of_a_multi_label_set_has_a_control(tmp_path):
+    class Darkening(xi.Explainer):
+        def _explain(self, case):
+            dark = 0.5 * case.image
+            return Painted(**case.fields(dark[0]), found=[case.counterfactual(dark, 0, case.query(dark[None])[0])])
+
+    findings = xi.Classifier(lambda x: 20 * x.mean((2, 3)) - 10, COLOURS, size=16, output="sigmoid-logits")
+    flags = pd.DataFrame({"red": [1, 0], "green": [1, 1]})
+    real = xi.load_images(flat((0.7, 0.502, 0.502), (0.3, 0.502, 0.502)), flags)
+    methods = {"dark": Darkening(findings.finding("red"), 2)}
+    row = scores(flat(REDDISH), tmp_path, methods, real=real, judge=findings).rows.iloc[0]
+    assert row[["nearest_real", "repaints", "transfer"]].tolist() == pytest.approx([0.1, 1, 1], abs=0.002)

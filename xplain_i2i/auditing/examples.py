@@ -33,8 +33,10 @@ def of_extremes(variable: Variable, data: ImageSet, seed: int) -> list[Tile]:
         heading = f"{value:.3g}"
         if variable.binary:
             heading = "With" if value else "Without"
-        label = "" if data.labels is None else data.labels[position]
-        return Tile(heading, [_small(data.read(position, TILE_SIDE))], caption=f"{data.short_name(position)}: {label}")
+        caption = data.short_name(position)
+        if data.labels is not None:
+            caption += f": {data.labels[position]}"
+        return Tile(heading, [_small(data.read(position, TILE_SIDE))], caption=caption)
 
     shuffled = pd.Series(variable.values).dropna().sample(frac=1, random_state=seed)
     rising = shuffled.sort_values(kind="stable").index

@@ -21,9 +21,11 @@ def settings_of(
 ) -> Json:
     return {
         "data": data.fingerprint(),
+        "images": data.content_digest(),
         "site": None if sites is None else zlib.crc32(sites.tobytes()),
         "seed": seed,
         "classifier": None if classifier is None else classifier.fingerprint(),
+        "weights": None if classifier is None else classifier.weights_digest(),
         "translator": None if translator is None else translator.fingerprint(),
     }
 

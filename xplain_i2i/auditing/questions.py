@@ -78,7 +78,8 @@ class Questions:
         if self.classifier is None:
             return pd.DataFrame()
         variables = model.editable(self.variables)
-        tested = tested_classes(self.classifier.classes)
+        classes = self.classifier.classes
+        tested = classes if self.classifier.is_multi_label else tested_classes(classes)
         shifts = self._shifts(self.classifier, variables, tested)
         self.edited = np.array(list(shifts))
         unedited, errors = classify(self.classifier, self.data, self._sample(MAX_CLASSIFIED), self.job, self.progress)
@@ -118,6 +119,8 @@ class Questions:
         return examples.of_extremes(variable, self.data, self.seed)
 
     def _memberships(self) -> pd.DataFrame | None:
+        if self.data.findings is not None:
+            return self.data.findings.astype(float)
         labels = self.data.labels
         if labels is None or len(set(labels)) < 2:
             return None
@@ -144,14 +147,11 @@ class Questions:
         return {position: np.array(row["shifts"]) for position, row in self._each("editing", edit, chosen).items()}
 
     def _error_rates(self, probabilities: pd.DataFrame) -> pd.DataFrame:
-        if self.data.labels is None:
-            return pd.DataFrame()
-        unknown = sorted(set(self.data.labels) - set(probabilities.columns))
+        decisions, unknown = subgroups.decisions(self.data, probabilities)
         if unknown:
-            self.notes.append(f"The classifier has no class {listing(unknown)}, so its error rates are not measured.")
-            return pd.DataFrame()
-        labels, predictions = pd.Series(self.data.labels), probabilities.idxmax(axis=1)
-        return subgroups.error_rates(self.variables, labels, predictions, self.groups)
+            self.notes.append(f"The classifier has no class {listing(unknown)}, so some error rates are not measured.")
+        tables = [subgroups.error_rates(self.variables, decision, self.groups) for decision in decisions]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def _each(self, name: str, work: Work, positions: np.ndarray) -> dict[int, Json]:
         """Do slow work on each image. Return the rows of those that did not fail, unless all did."""

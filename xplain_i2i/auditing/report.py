@@ -30,7 +30,10 @@ class Audit(AuditTables):
         If the classes overlap too little for any weights to do that, this raises an `XplainError`.
         """
         if "label" not in self.measurements:
-            raise XplainError("Balancing weights need one label for each image, and these images have none.")
+            raise XplainError(
+                "Balancing weights need one label for each image. Label the images or, if they are multi-label, "
+                "audit images.finding(name)."
+            )
         check_choice("attribute", attribute, self.variables)
         labels = self.measurements["label"].to_numpy()
         weights = balancing_weights(self.variables[attribute], labels)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from xplain_i2i.auditing import builtin
 from xplain_i2i.auditing.attribute import Attribute, Measure
+from xplain_i2i.data.columns import clean_column, clean_ids
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.errors import XplainError, listing
 
@@ -45,9 +46,9 @@ def read_attributes(requests: Requests, data: ImageSet) -> Extras:
         elif callable(request):
             extras.attributes.append(Attribute(name, request))
         elif isinstance(request, str):
-            extras.columns[name] = data.column(request, "attributes")
+            extras.columns[name] = clean_column(data.column(request, "attributes"), given_name)
         elif np.shape(request) == (len(data),):
-            extras.columns[name] = pd.Series(np.asarray(request))
+            extras.columns[name] = clean_column(pd.Series(np.asarray(request)), given_name)
         else:
             raise XplainError(
                 f"The attribute {given_name!r:.100} must be an Attribute, a column's name, a function, or a value for "
@@ -64,7 +65,7 @@ def read_sites(site: str | ArrayLike | None, data: ImageSet) -> np.ndarray | Non
     values = data.column(site, "site") if isinstance(site, str) else site
     if np.shape(values) != (len(data),):
         raise XplainError(f"site= must name a metadata column, or hold a value for each of the {len(data)} images.")
-    numbers, _ = pd.factorize(np.asarray(values), use_na_sentinel=False)
+    numbers, _ = pd.factorize(clean_ids(pd.Series(np.asarray(values))), use_na_sentinel=False)
     return numbers
 
 

@@ -18,7 +18,7 @@ from xplain_i2i.auditing.report import KIND, Audit
 from xplain_i2i.auditing.requests import Extras, Requests, read_attributes, read_sites
 from xplain_i2i.auditing.variables import Variable, from_attribute, from_column
 from xplain_i2i.classifier.wrapper import Classifier
-from xplain_i2i.data.imageset import ImageSet
+from xplain_i2i.data.leaks import with_groups
 from xplain_i2i.data.sources import ImageSource, load_images
 from xplain_i2i.errors import XplainError, XplainWarning, check_count
 from xplain_i2i.explainer import checked_classifier
@@ -61,6 +61,7 @@ def audit(
         raise XplainError(f"Expected a Translator, not a {type(translator).__name__}. Use Translator.fit or .load.")
     settings = identity.settings_of(data, classifier, translator, sites, seed)
     settings["functions"] = [[attribute.name, attribute.edit is not None] for attribute in extras.attributes]
+    data = with_groups(data)
 
     with nullcontext() if out is None else JobFolder(out, KIND) as job:
         if job is not None:
@@ -140,7 +141,7 @@ def _gather(
         name = finding["attribute"]
         examples[name, finding["question"]] = questions.illustrate(variables[name], finding)
 
-    splits = _splits_of(data)
+    splits = None if data.splits is None else pd.Series(data.splits)
     return Audit(
         measurements=measurements,
         findings=findings,
@@ -149,7 +150,7 @@ def _gather(
         splits=[] if splits is None else [str(name) for name in splits.dropna().unique()],
         subgroups=subgroups,
         translations=translations,
-        notes=questions.notes + _notes_on_leaks(splits, questions.groups),
+        notes=questions.notes + _notes_on_gaps(extras) + _notes_on_leaks(splits, questions.groups),
         variables=variables,
         examples=examples,
         settings=settings,
@@ -164,9 +165,15 @@ def _with_flags(measurements: pd.DataFrame) -> pd.DataFrame:
     return measurements.assign(**{name: measurements[name] != 0})
 
 
-def _splits_of(data: ImageSet) -> pd.Series | None:
-    has_column = any(str(column).casefold() == "split" for column in data.metadata)
-    return data.column("split", "split") if has_column else None
+def _notes_on_gaps(extras: Extras) -> list[str]:
+    notes = []
+    for name, column in extras.columns.items():
+        if column.isna().any():
+            notes.append(
+                f"{column.isna().sum()} of the images are left out of the tests of {name}, since it is empty or has a "
+                "code for unknown, such as NA or -1."
+            )
+    return notes
 
 
 def _notes_on_leaks(splits: pd.Series | None, groups: np.ndarray) -> list[str]:

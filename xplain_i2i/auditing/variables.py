@@ -59,9 +59,8 @@ def from_attribute(attribute: Attribute, measurements: pd.DataFrame, may_be_flag
 
 
 def from_column(name: str, column: pd.Series) -> list[Variable]:
-    """Return one variable for a column of numbers, or a binary one for each common value of a column of text."""
-    is_blank = column.map(lambda value: isinstance(value, str) and not value.strip())
-    known = column.mask(is_blank).dropna()
+    """Return one variable for a cleaned column of numbers, or a binary one for each common value of text."""
+    known = column.dropna()
     numbers = pd.to_numeric(known, errors="coerce").astype(float)
     if numbers.notna().all():
         values = numbers.where(np.isfinite(numbers)).reindex(column.index)

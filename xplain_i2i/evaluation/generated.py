@@ -41,7 +41,7 @@ def diversity(trial: Trial) -> float | None:
 
 def transfer(trial: Trial) -> float | None:
     """Return the share of flips that the judge accepts, among the classes that it does not already see."""
-    judge = trial.setup.judge
+    judge = trial.judge
     if judge is None or not trial.flips:
         return None
     already_seen = judge.classes[int(judge.predict_proba(trial.image).argmax())]

@@ -14,7 +14,6 @@ from xplain_i2i.errors import XplainError
 from xplain_i2i.evaluation.curves import pixel_ranks
 from xplain_i2i.evaluation.trial import Trial
 from xplain_i2i.runtime.devices import seeded
-from xplain_i2i.stats import log_odds
 
 # These were chosen by eye, the two counts to keep the metrics affordable.
 INFIDELITY_SAMPLES = 32
@@ -43,7 +42,7 @@ def infidelity(trial: Trial) -> float:
 
     def score(images: Tensor) -> Tensor:
         probabilities = classifier.query(images, [trial.explanation.name] * len(images))
-        return torch.from_numpy(log_odds(probabilities, target)).float()
+        return torch.from_numpy(classifier.log_odds(probabilities, target)).float()
 
     def perturb(images: Tensor) -> tuple[Tensor, Tensor]:
         noise = torch.randn(len(images), 1, REGION_CELLS, REGION_CELLS)
@@ -91,7 +90,7 @@ def stability(trial: Trial) -> float:
 def randomisation(trial: Trial) -> float:
     """Return how much of the map is left once the model's weights are scrambled."""
     explainer = copy.copy(trial.explainer)
-    explainer.classifier = trial.setup.once(("scrambled", id(trial.classifier)), lambda: _scrambled(trial.classifier))
+    explainer.classifier = trial.setup.once(("scrambled", trial.classifier), lambda: _scrambled(trial.classifier))
     return abs(_likeness(trial.saliency, trial.saliency_again(explainer=explainer)))
 
 

@@ -4,8 +4,6 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-from torch import Tensor
-
 from xplain_i2i.data.folders import image_files
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.sources import ImageSource, as_images
@@ -23,12 +21,6 @@ def matched_masks(masks: ImageSource, data: ImageSet) -> ImageSet:
     if len(matched) != len(data):
         raise XplainError(f"There are {len(data)} images but {len(matched)} masks. Give one for each image.")
     return matched
-
-
-def mask_at(masks: ImageSet, position: int) -> Tensor:
-    """Return one mask as 0 and 1, with a channel axis. Masks are stored as 0 and 1 as often as 0 and 255."""
-    mask = masks.read(position).amax(0, keepdim=True)
-    return (mask > mask.max() / 2).float()
 
 
 def _files_by_name(folder: Path, image_names: list[str]) -> list[Path]:

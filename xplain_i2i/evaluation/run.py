@@ -3,29 +3,29 @@
 import warnings
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from xplain_i2i.classifier.wrapper import Classifier
-from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.sources import ImageSource, images_to_score, load_images
+from xplain_i2i.data.leaks import with_groups
+from xplain_i2i.data.sources import ImageSource, images_to_score
 from xplain_i2i.display import html
-from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_count, listing
-from xplain_i2i.evaluation.catalogue import BUILT_IN, MetricRequests, choose_metrics, family_names
+from xplain_i2i.errors import ImageError, XplainWarning, check_count, listing
+from xplain_i2i.evaluation import identity
+from xplain_i2i.evaluation.catalogue import BUILT_IN, MetricRequests, choose_metrics
 from xplain_i2i.evaluation.masks import matched_masks
+from xplain_i2i.evaluation.methods import Methods, classifiers_of, comparable_methods, judges_for
 from xplain_i2i.evaluation.metric import Metric
+from xplain_i2i.evaluation.nearest import checked_real_images
 from xplain_i2i.evaluation.result import Benchmark
 from xplain_i2i.evaluation.rows import KIND, Row, is_finished, row_place
 from xplain_i2i.evaluation.scoring import scored_row
 from xplain_i2i.evaluation.trial import Setup
-from xplain_i2i.explainer import Explainer, match_classes
+from xplain_i2i.explainer import Explainer
+from xplain_i2i.results import Explanation
 from xplain_i2i.runtime.processes import map_images, on_first_process
 from xplain_i2i.storage import JobFolder, PathLike
-from xplain_i2i.translation.answers import spot_answers
-from xplain_i2i.translation.checkpoints import require_same_answers
 
 
 def benchmark(
-    explainers: Mapping[str, Explainer],
+    explainers: Mapping[str, Explainer[Explanation]],
     images: ImageSource,
     out: PathLike,
     *,
@@ -45,23 +45,25 @@ def benchmark(
         judge: a second classifier, to see whether flips carry over to it.
         real: labelled images, the nearest of which is a control for each edit. By default they are `images`.
     """
-    methods = _checked_methods(explainers)
+    methods = comparable_methods(explainers)
+    judges = judges_for(methods, judge)
     given = [name for name, value in {"masks": masks, "judge": judge}.items() if value is not None]
     chosen = choose_metrics(metrics, given)
-    if judge is not None:
-        for explainer in methods.values():
-            match_classes(judge, explainer.classifier.classes, "explained model")
+    seed = check_count("seed", seed, 0)
     data = images_to_score(images)
-    setup = Setup(
-        images=data,
-        masks=None if masks is None else matched_masks(masks, data),
-        judge=judge,
-        real=data if real is None else _checked_real(real, methods),
-        seed=check_count("seed", seed, 0),
-    )
+    mask_set = None if masks is None else matched_masks(masks, data)
+    real_set = None if real is None else checked_real_images(real, classifiers_of(methods))
+    settings = identity.settings_of(data, chosen, mask_set, judge, real_set, seed)
+    data = with_groups(data)
+    setup = Setup(data, mask_set, judges, data if real_set is None else real_set, seed)
 
     with JobFolder(out, KIND) as job:
-        _require_same_job(job, methods, chosen, setup)
+        identity.require_same_job(job, settings, methods, judge, data)
+        job.update(
+            images=data.names,
+            groups=None if data.groups is None else data.groups.tolist(),
+            meanings={metric.name: metric.meaning for metric in chosen if metric not in BUILT_IN},
+        )
 
         def work(positions: list[int]) -> Iterator[None]:
             for position in positions:
@@ -79,64 +81,7 @@ def benchmark(
     return result
 
 
-def _checked_methods(explainers: Mapping[str, Explainer]) -> dict[str, Explainer]:
-    is_named = isinstance(explainers, Mapping) and len(explainers) > 0
-    if not is_named or not all(isinstance(explainer, Explainer) for explainer in explainers.values()):
-        raise XplainError("Pass the explainers by name, such as {'grad-cam': xi.CaptumExplainer(classifier)}.")
-    return {str(name): explainer for name, explainer in explainers.items()}
-
-
-def _checked_real(source: ImageSource, methods: dict[str, Explainer]) -> ImageSet:
-    real = load_images(source)
-    for explainer in methods.values():
-        classes = explainer.classifier.classes
-        if real.labels is None or not set(real.labels) & set(classes):
-            raise XplainError(
-                f"real= needs images that are labelled with the classifier's classes ({listing(classes)}). "
-                "Label them, or pass images.labelled_by(classifier)."
-            )
-    return real
-
-
-def _require_same_job(job: JobFolder, methods: dict[str, Explainer], metrics: list[Metric], setup: Setup) -> None:
-    """Refuse a folder that holds other work. Otherwise record this job, so that a later call is held to it."""
-    data = setup.images
-    own_metrics = [metric for metric in metrics if metric not in BUILT_IN]
-    settings = {
-        "data": data.fingerprint(),
-        "metrics": family_names(metrics),
-        "own metrics": {metric.name: metric.higher_is_better for metric in own_metrics},
-        "seed": setup.seed,
-        "masks": None if setup.masks is None else setup.masks.fingerprint(),
-        "judge": None if setup.judge is None else setup.judge.fingerprint(),
-        "real": None if setup.real is data else setup.real.fingerprint(),
-    }
-    of_methods = {}
-    for name, explainer in methods.items():
-        of_methods[name] = explainer.settings() | {"classifier": explainer.classifier.fingerprint()}
-    job.check(of_methods, "methods")
-    job.require(settings)
-    require_same_answers(job, _spot_answers(methods, setup))
-    job.require(of_methods, "methods")
-    job.update(
-        images=data.names,
-        groups=None if data.groups is None else data.groups.tolist(),
-        meanings={metric.name: metric.meaning for metric in own_metrics},
-    )
-
-
-def _spot_answers(methods: dict[str, Explainer], setup: Setup) -> dict[str, np.ndarray]:
-    """Return each model's answers on a few of the images. Methods that share a classifier share its queries."""
-    models = {f"the classifier of {name!r}": explainer.classifier for name, explainer in methods.items()}
-    if setup.judge is not None:
-        models["the judge"] = setup.judge
-    answers = {model: spot_answers(model, setup.images) for model in dict.fromkeys(models.values())}
-    return {name: answers[model] for name, model in models.items()}
-
-
-def _finish_image(
-    job: JobFolder, methods: dict[str, Explainer], metrics: list[Metric], setup: Setup, position: int
-) -> None:
+def _finish_image(job: JobFolder, methods: Methods, metrics: list[Metric], setup: Setup, position: int) -> None:
     """Save every row of one image that is missing or has an error."""
     numbers = {name: number for number, name in enumerate(job.record["methods"])}
     places = {name: row_place(job.path, position, numbers[name]) for name in methods}

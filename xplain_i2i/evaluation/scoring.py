@@ -13,12 +13,15 @@ from xplain_i2i.evaluation.metric import Metric
 from xplain_i2i.evaluation.rows import PICTURE_NAME, Row
 from xplain_i2i.evaluation.trial import Setup, Trial
 from xplain_i2i.explainer import Explainer
+from xplain_i2i.results import Explanation
 
 PICTURED_IMAGES = 6  # The first few images' maps are kept for the page.
 PICTURE_SIDE = 192
 
 
-def scored_row(explainer: Explainer, original: Tensor, position: int, metrics: list[Metric], setup: Setup) -> Row:
+def scored_row(
+    explainer: Explainer[Explanation], original: Tensor, position: int, metrics: list[Metric], setup: Setup
+) -> Row:
     """Return the values of the metrics that work, and the errors of those that do not."""
     try:
         trial = _explain(explainer, original, position, setup)
@@ -44,7 +47,7 @@ def scored_row(explainer: Explainer, original: Tensor, position: int, metrics: l
     return Row(trial.explanation.prediction, values, " ".join(errors.values()), trial.saved)
 
 
-def _explain(explainer: Explainer, original: Tensor, position: int, setup: Setup) -> Trial:
+def _explain(explainer: Explainer[Explanation], original: Tensor, position: int, setup: Setup) -> Trial:
     image = explainer.classifier.prepare(original)
     started = time.perf_counter()
     explanation = explainer.explain_prepared(image, setup.images.names[position], seed=setup.seed)

@@ -11,8 +11,8 @@ from torch import Tensor
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import decode
 from xplain_i2i.data.imageset import ImageSet
+from xplain_i2i.data.masks import read_mask
 from xplain_i2i.data.pixels import resize, size_of
-from xplain_i2i.evaluation.masks import mask_at
 from xplain_i2i.explainer import Explainer
 from xplain_i2i.results import Counterfactual, Explanation
 from xplain_i2i.runtime.devices import seeded
@@ -27,7 +27,8 @@ class Setup:
 
     images: ImageSet
     masks: ImageSet | None
-    judge: Classifier | None
+    judges: dict[Classifier, Classifier]
+    """For each explained classifier, the judge with the same classes. It is empty if there is no judge."""
     real: ImageSet
     """The images to set the edits against, if they have labels."""
     seed: int
@@ -43,7 +44,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Trial:
-    explainer: Explainer
+    explainer: Explainer[Explanation]
     explanation: Explanation
     seconds: float
     """The time that the explanation took."""
@@ -58,6 +59,10 @@ class Trial:
     @property
     def classifier(self) -> Classifier:
         return self.explainer.classifier
+
+    @property
+    def judge(self) -> Classifier | None:
+        return self.setup.judges.get(self.classifier)
 
     @property
     def image(self) -> np.ndarray:
@@ -76,9 +81,11 @@ class Trial:
     @cached_property
     def mask(self) -> np.ndarray | None:
         """True where the evidence is known to be, lined up with `image`. It is None if there are no masks."""
-        if self.setup.masks is None:
+        masks = self.setup.masks
+        if masks is None:
             return None
-        over_whole_frame = resize(mask_at(self.setup.masks, self.position), size_of(self.original))
+        mask = read_mask(masks.undecoded(self.position), masks.names[self.position])
+        over_whole_frame = resize(mask, size_of(self.original))
         return (self.classifier.framing(over_whole_frame)[0] > 0.5).numpy()
 
     @cached_property
@@ -87,7 +94,7 @@ class Trial:
         return [edit for edit in self.explanation.edits() or [] if edit.flipped]
 
     def saliency_again(
-        self, image: Tensor | None = None, seed: int | None = None, explainer: Explainer | None = None
+        self, image: Tensor | None = None, seed: int | None = None, explainer: Explainer[Explanation] | None = None
     ) -> np.ndarray:
         """Return the map for the same class, with the image, the seed or the explainer changed."""
         image = self.tensor if image is None else image

@@ -14,7 +14,7 @@ from xplain_i2i.data.sources import ImageSource, load_images
 from xplain_i2i.display.figure import draw
 from xplain_i2i.display.sheet import Section, Sheet, Tile
 from xplain_i2i.errors import XplainError, check_count
-from xplain_i2i.explainer import match_classes
+from xplain_i2i.explainer import checked_classifier
 from xplain_i2i.translation.answers import classify
 from xplain_i2i.translation.features import was_measured
 from xplain_i2i.translation.translator import MEASURED_SIDE, Translator
@@ -28,7 +28,7 @@ def plot_disagreements(
     count: int = 8,
 ) -> Figure:
     """Show the images on which the two disagree most firmly. Pass `distances` if you have them already."""
-    match_classes(classifier, translator.classes, "translator")
+    classifier = checked_classifier(classifier).for_classes(translator.classes, "translator")
     gallery = _gallery(translator, images, distances, count)
     probabilities, _ = classify(classifier, gallery.data, np.flatnonzero(was_measured(gallery.distances)))
     return draw(Sheet("Disagreements", sections=[gallery.disagreements(probabilities)]))

@@ -8,10 +8,11 @@ import pandas as pd
 
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet
+from xplain_i2i.data.leaks import with_groups
 from xplain_i2i.data.sources import ImageSource, load_images
 from xplain_i2i.display import html
 from xplain_i2i.errors import ImageError, XplainWarning
-from xplain_i2i.explainer import match_classes
+from xplain_i2i.explainer import checked_classifier
 from xplain_i2i.runtime.processes import on_first_process
 from xplain_i2i.storage import JobFolder, Json, PathLike
 from xplain_i2i.translation.answers import classify, spot_answers, table_of
@@ -41,11 +42,11 @@ def write_distances(
     colour_names = [colour] if isinstance(colour, str) else colour
     colour_columns = [data.column(name, "colour") for name in colour_names]
     if classifier is not None:
-        match_classes(classifier, translator.classes, "translator")
+        classifier = checked_classifier(classifier).for_classes(translator.classes, "translator")
 
     with JobFolder(out, KIND) as job:
         _require_same_job(job, translator, data, classifier)
-        survey = _measure(job, translator, data, classifier)
+        survey = _measure(job, translator, with_groups(data), classifier)
         table = _table(survey)
         job.write_table("distances.csv", table)
         page = on_first_process(lambda: html.page("Translation distances", [sheet(survey, colour_columns)]))
@@ -58,8 +59,10 @@ def write_distances(
 def _require_same_job(job: JobFolder, translator: Translator, data: ImageSet, classifier: Classifier | None) -> None:
     settings = {
         "data": data.fingerprint(),
+        "images": data.content_digest(),
         "translator": translator.fingerprint(),
         "classifier": None if classifier is None else classifier.fingerprint(),
+        "weights": None if classifier is None else classifier.weights_digest(),
     }
     job.require(settings)
     if classifier is not None:
