@@ -19,6 +19,8 @@ from xplain_i2i.data.columns import clean_column
         ([-3, -1, 2], [-3, -1, 2]),
         ([-1, 1, 1], [-1, 1, 1]),
         (["ARM", "Arm ", "arm", "arm", "NA", "unknown"], ["arm", "arm", "arm", "arm", None, "unknown"]),
+        (["3 mm", "4,5mm", "6"], [3, 4.5, 6]),
+        (["1", "2", "3a"], ["1", "2", "3a"]),
         ([True, False], [True, False]),
     ],
 )
@@ -26,6 +28,14 @@ def test_cleaning(cells, expected):
     once = clean_column(pd.Series(cells), "size")
     for cleaned in (once, clean_column(once, "size")):
         assert [None if pd.isna(value) else value for value in cleaned] == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"), [(["20", "35", "40", "65", "90+"], "but also '90\\+'"), (["3 mm", "1 cm"], "'cm', 'mm'")]
+)
+def test_numbers_never_turn_into_categories_over_a_few_cells(cells, message):
+    with pytest.raises(xi.XplainError, match=message):
+        clean_column(pd.Series(cells), "size")
 
 
 def test_a_comma_with_two_meanings_matters_only_when_the_column_is_used(csv):

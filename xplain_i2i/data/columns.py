@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xplain_i2i.data.words import loosely
-from xplain_i2i.errors import XplainError
+from xplain_i2i.errors import XplainError, listing
 
 SPREADSHEET_ERRORS = frozenset({"#n/a", "#n/d", "#nv", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"})
 GAPS = SPREADSHEET_ERRORS | {"", "na", "n/a", "n.a", "<na>", "nan", "null", "?", "-", "--", "–", "—"}
@@ -25,10 +25,13 @@ NUMBER_PATTERNS = {
     ",": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?|[+-]?inf"),
 }
 """A number with each decimal mark, and with or without marks between its thousands."""
+UNIT = re.compile(r" ?(?:%|[mcμn]m|[mk]g|px|years?|months?|weeks?|days?)$")
+NUMBER_WITH_UNIT = re.compile(rf"[+-]?([\d., ']*\d(e[+-]?\d+)?|inf)({UNIT.pattern})?")
+MAX_SHARE_OF_WORDS = 0.2  # With more, the distinct values of a column are categories, not slips. Chosen by eye.
 
 
-class AmbiguousNumbers(XplainError):
-    """A comma might mark either decimals or thousands."""
+class UnclearNumbers(XplainError):
+    """A column is meant as numbers, but some of them cannot be read for certain."""
 
 
 def clean_column(column: pd.Series, name: str) -> pd.Series:
@@ -48,7 +51,7 @@ def clean_column(column: pd.Series, name: str) -> pd.Series:
 
 
 def clean_ids(column: pd.Series) -> pd.Series:
-    """Return a column of patient or lesion ids as text, with one spelling for each and NaN where it is unknown."""
+    """Return a column of names, such as patients, sites or splits, as text, with one spelling each and NaN for gaps."""
     texts = column.astype(object).where(column.notna(), "").map(lambda value: str(value).removesuffix(".0"))
     return _one_spelling(texts, GAPS_AMONG_NUMBERS | {str(code) for code in LOW_SENTINELS})
 
@@ -70,35 +73,49 @@ def _one_spelling(texts: pd.Series, gaps: Collection[str]) -> pd.Series:
 
 
 def _numbers(texts: Collection[str], name: str) -> dict[str, float] | None:
-    """Return the number that each text stands for, or None if one of them is neither a number nor a gap."""
-    with_points = _numbers_with_mark(texts, ".")
-    if not any("," in text for text in texts):
+    """Return the number that each text stands for, or None for a column of categories."""
+    plain = {text: loosely(text).replace("−", "-") for text in texts}
+    known = {text: value for text, value in plain.items() if value not in GAPS_AMONG_NUMBERS}
+    words = [text for text, value in known.items() if not NUMBER_WITH_UNIT.fullmatch(value)]
+    if len(words) > MAX_SHARE_OF_WORDS * len(known):
+        return None
+    if words:
+        raise UnclearNumbers(
+            f"{name} holds numbers, but also {listing(words, 5)}. Write those as numbers, or clear them."
+        )
+
+    units = {UNIT.findall(value)[0].strip() for value in known.values() if UNIT.search(value)}
+    if len(units) > 1:
+        raise UnclearNumbers(f"{name} holds numbers in several units: {listing(sorted(units))}. Convert them to one.")
+    digits = [UNIT.sub("", value) for value in known.values()]
+    numbers = _parsed(digits, name)
+    if numbers is None:
+        return None
+    return dict.fromkeys(texts, np.nan) | dict(zip(known, numbers, strict=True))
+
+
+def _parsed(texts: list[str], name: str) -> list[float] | None:
+    """Read the numbers with whichever decimal mark suits them all."""
+    with_points = _parsed_with_mark(texts, ".")
+    example = next((text for text in texts if "," in text), None)
+    if example is None:
         return with_points
-    with_commas = _numbers_with_mark(texts, ",")
+    with_commas = _parsed_with_mark(texts, ",")
     if with_points and with_commas:
-        example = next(text for text in texts if "," in text)
-        raise AmbiguousNumbers(
+        raise UnclearNumbers(
             f"In {name}, the comma in {example!r} could mark decimals or thousands. Write the column with decimal "
             "points, and with no marks between thousands."
         )
     # A column that was typed by several people may have both marks.
-    return with_points or with_commas or _numbers_with_mark(texts, ".", comma_is_point=True)
+    return with_points or with_commas or _parsed_with_mark([text.replace(",", ".") for text in texts], ".")
 
 
-def _numbers_with_mark(texts: Collection[str], mark: str, comma_is_point: bool = False) -> dict[str, float] | None:
-    numbers: dict[str, float] = {}
-    for text in texts:
-        plain = loosely(text).replace("−", "-")
-        if comma_is_point:
-            plain = plain.replace(",", ".")
-        if plain in GAPS_AMONG_NUMBERS:
-            numbers[text] = np.nan
-        elif NUMBER_PATTERNS[mark].fullmatch(plain):
-            digits = re.sub(rf"(?!\{mark})[., ']", "", plain).replace(mark, ".")
-            numbers[text] = int(digits) if digits.lstrip("+-").isdecimal() else float(digits)
-        else:
-            return None
-    return numbers
+def _parsed_with_mark(texts: list[str], mark: str) -> list[float] | None:
+    if not all(NUMBER_PATTERNS[mark].fullmatch(text) for text in texts):
+        return None
+    to_plain = str.maketrans(dict.fromkeys("., '") | {mark: "."})
+    plain = [text.translate(to_plain) for text in texts]
+    return [int(text) if text.lstrip("+-").isdecimal() else float(text) for text in plain]
 
 
 def _without_sentinels(numbers: pd.Series) -> pd.Series:

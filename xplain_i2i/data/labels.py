@@ -12,6 +12,7 @@ from xplain_i2i.errors import XplainError, listing
 PerImage = Iterable[object]
 """One value for each image: a list, an array, a tensor, a column, or a dict from the images' names."""
 
+COLLECTIONS = (list, tuple, dict, set)
 UNKNOWN = -1  # How data sets usually mark an unknown label, or an uncertain finding.
 
 
@@ -81,7 +82,7 @@ def read_groups(groups: PerImage, names: Sequence[str]) -> np.ndarray:
 
 def plain_value(value: object) -> object:
     """Take a value out of its tensor, array or list of one. Make a whole number an int, and bytes text."""
-    if isinstance(value, str):
+    if type(value) in (str, int):
         return value
     if hasattr(value, "tolist"):
         value = value.tolist()
@@ -104,7 +105,9 @@ def _values_per_image(values: PerImage, names: Sequence[str], what: str) -> list
     if isinstance(values, Mapping):
         values = _looked_up({str(key): value for key, value in values.items()}, names, what)
     if isinstance(values, pd.DataFrame | pd.Series):
-        values = values.to_numpy()
+        values = values.to_numpy(dtype=object)
+    if hasattr(values, "tolist"):
+        values = values.tolist()
     plain = [plain_value(value) for value in values]
     _check_length(len(plain), names, what)
     return plain
@@ -134,7 +137,7 @@ def _looked_up(value_of: Mapping[str, object], names: Sequence[str], what: str) 
 
 def _as_texts(values: Sequence[object], names: Sequence[str], what: str) -> np.ndarray:
     for name, value in zip(names, values, strict=True):
-        if isinstance(value, list | tuple | dict | set):
+        if isinstance(value, COLLECTIONS):
             raise _not_one_value(name, value, what)
         if pd.isna(value) or value == "":
             raise XplainError(f"{name} has an empty {what}. Fill it in or leave the image out.")

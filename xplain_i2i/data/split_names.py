@@ -6,6 +6,7 @@ from typing import Literal
 
 import pandas as pd
 
+from xplain_i2i.data.columns import clean_ids
 from xplain_i2i.data.words import loosely, words_in
 from xplain_i2i.errors import XplainError, listing
 
@@ -74,7 +75,7 @@ def row_splits(table: pd.DataFrame) -> pd.Series | None:
         return None
     if _is_split_flag(table[columns[0]]):
         return _splits_from_flags(table[[column for column in columns if _is_split_flag(table[column])]])
-    return table[columns[0]].fillna("").astype(str)
+    return clean_ids(table[columns[0]]).astype(object).fillna("")
 
 
 def _holds_split_names(column: pd.Series) -> bool:

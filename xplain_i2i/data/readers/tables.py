@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from xplain_i2i.data.columns import AmbiguousNumbers, clean_column, clean_ids
+from xplain_i2i.data.columns import UnclearNumbers, clean_column, clean_ids
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.labels import class_names, refuse_unknown_labels
 from xplain_i2i.data.readers.reader import Reader, ReadOptions, is_file_of_type
@@ -99,7 +99,7 @@ def _check_one_label_each(labels: Labels | None, names: pd.Series, ids: pd.Serie
 
 def _joined_splits(splits: pd.Series, names: pd.Series) -> pd.Series:
     """Mark a file that is listed in two splits with both, so that neither a fit nor a benchmark takes it."""
-    is_leak = splits.map(loosely).groupby(names).transform("nunique") > 1
+    is_leak = splits.groupby(names).transform("nunique") > 1
     if not is_leak.any():
         return splits
     message = f"{listing(names[is_leak].unique(), 5)} are listed in more than one split. Keep each in one."
@@ -119,7 +119,7 @@ def _metadata(table: pd.DataFrame, as_they_are: Collection[str]) -> pd.DataFrame
     for name in table:
         try:
             columns[name] = table[name] if name in as_they_are else clean_column(table[name], name)
-        except AmbiguousNumbers:  # That matters only if the column is used, and is reported then.
+        except UnclearNumbers:  # That matters only if the column is used, and is reported then.
             columns[name] = table[name]
     return pd.DataFrame(columns).infer_objects()
 

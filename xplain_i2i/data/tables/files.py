@@ -121,7 +121,8 @@ def matched_files(ids: pd.Series, index: FileIndex) -> list[Path]:
     found = [index.find(text) for text in texts]
     missing = [text for text, files in zip(texts, found, strict=True) if not files]
     if "" in missing:
-        raise XplainError(f"{missing.count('')} rows have nothing in {ids.name!r}. Fill them in or remove them.")
+        row = ids.index[texts.index("")] + 1
+        raise XplainError(f"Row {row} below the header has nothing in {ids.name!r}. Name its image or remove the row.")
     if missing:
         raise XplainError(f"No file under {index.root} for {listing(missing, 5)}. Add the files or remove the rows.")
     for text, (first, *others) in zip(texts, found, strict=True):
