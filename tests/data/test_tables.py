@@ -22,6 +22,7 @@ def pairs(images):
         "image_id,path,dx 2,2.png,oak 0,0.png,elm 1,1.png,oak",
         "specimen,species,sex 2,oak,m 0,elm,f 1,oak,f",
         "2.png,oak 0.png,elm 1.png,oak",
+        "0,1 2,oak 0,elm 1,oak",
         "2.png~oak 0.png~~elm 1.png~oak~",
         "Trees~of~2024 2,oak 0,elm 1,oak",
         "Herbarium;; ;; specimen;species;height 2;oak;1,5 0;elm;2,5 1;oak;3,5",
@@ -46,15 +47,20 @@ def test_columns_are_found_by_their_contents(csv, text):
         ("image,dx 0,oak 1,#REF! 2,elm", "'1' have an empty label .'#REF!'"),
         ("image,dx 0,0 1,NA 2,1", "'1' have an empty label .'NA'"),
         ("image,dx 0,0 1,-1 2,1", "label -1, which usually marks unlabelled"),
-        ('image,dx,note 0,oak,"tall 1,elm, 2,oak,wide" 3,elm,', "quote on line 2 .* is not closed"),
+        ('image,dx,note 0,oak,"tall 1,elm, 2,oak,wide" 3,elm,', "Line 2 .* quote that is not closed"),
         ("image,dx,height 0,oak,1,5 1,elm,2,5", "Line 2 .* has 4 cells"),
         ("specimen,species 9,oak 0,elm 1,oak", "No file .* for '9'"),
+        ("2.png, 3.png,oak 0.png,elm 1.png,oak", "'2.png' have an empty label"),
         ("9.png,oak 0.png,elm 1.png,oak", "No file .* for '9.png'"),
     ],
 )
 def test_two_readings_or_a_gap_stop_the_load(csv, text, message):
     with pytest.raises(xi.XplainError, match=message):
         xi.load_images(csv(text))
+
+
+def test_a_first_row_is_kept_when_its_class_is_named_like_a_heading(csv):
+    assert pairs(xi.load_images(csv("0,target 1,decoy 2,target"))) == "0:target 1:decoy 2:target"
 
 
 def test_listed_classes_are_taken_as_they_stand(csv):

@@ -25,6 +25,7 @@ NUMBER_PATTERNS = {
     ",": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?|[+-]?inf"),
 }
 """A number with each decimal mark, and with or without marks between its thousands."""
+WHOLE_NUMBER = re.compile(r"[+-]?\d{1,18}")  # No more digits than int64 holds.
 UNIT = re.compile(r" ?(?:%|[mcμn]m|[mk]g|px|years?|months?|weeks?|days?)$")
 NUMBER_WITH_UNIT = re.compile(rf"[+-]?([\d., ']*\d(e[+-]?\d+)?|inf)({UNIT.pattern})?")
 MAX_SHARE_OF_WORDS = 0.2  # With more, the distinct values of a column are categories, not slips. Chosen by eye.
@@ -115,7 +116,7 @@ def _parsed_with_mark(texts: list[str], mark: str) -> list[float] | None:
         return None
     to_plain = str.maketrans(dict.fromkeys("., '") | {mark: "."})
     plain = [text.translate(to_plain) for text in texts]
-    return [int(text) if text.lstrip("+-").isdecimal() else float(text) for text in plain]
+    return [int(text) if WHOLE_NUMBER.fullmatch(text) else float(text) for text in plain]
 
 
 def _without_sentinels(numbers: pd.Series) -> pd.Series:

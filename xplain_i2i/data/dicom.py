@@ -20,9 +20,11 @@ def is_dicom(path: Path) -> bool:
     """Go by the extension. Scanners also write names such as `IM0001` or `1.2.840.5`, and those files are opened."""
     if path.suffix[1:2].isalpha():
         return path.suffix.lower() in DICOM_SUFFIXES
-    if path.name == "DICOMDIR" or not path.is_file():  # That file is an index, with no picture.
+    if path.name == "DICOMDIR":  # That file is an index, with no picture.
         return False
     try:
+        if not path.is_file():
+            return False
         with path.open("rb") as file:
             return file.read(SIGNATURE_OFFSET + len(SIGNATURE))[SIGNATURE_OFFSET:] == SIGNATURE
     except OSError:

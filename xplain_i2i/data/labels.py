@@ -106,8 +106,8 @@ def _values_per_image(values: PerImage, names: Sequence[str], what: str) -> list
         values = _looked_up({str(key): value for key, value in values.items()}, names, what)
     if isinstance(values, pd.DataFrame | pd.Series):
         values = values.to_numpy(dtype=object)
-    if hasattr(values, "tolist"):
-        values = values.tolist()
+    if isinstance(values, np.ndarray):
+        values = np.atleast_1d(values).tolist()
     plain = [plain_value(value) for value in values]
     _check_length(len(plain), names, what)
     return plain

@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import tifffile
@@ -17,6 +16,7 @@ from xplain_i2i.errors import ImageError, XplainWarning
 
 GREY_MODES = ("1", "L", "LA", "La")
 WIDE_MODES = ("I", "F")  # How the names of modes with more than 8 bits start.
+SIXTEEN_BIT_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")
 WHITE_IS_ZERO = 0  # A value of TIFF's photometric interpretation.
 MAX_HIGH_BYTE_OF_12_BITS = 15
 
@@ -34,7 +34,7 @@ def opened_picture(image: str | os.PathLike[str] | Image.Image, name: str) -> It
             check_pixels(image.height, image.width, name)
             yield image
         else:
-            with Image.open(Path(image).expanduser()) as picture:
+            with Image.open(os.path.expanduser(image)) as picture:  # noqa: PTH111, as making a Path is slow
                 check_pixels(picture.height, picture.width, name)
                 yield picture
     except FileNotFoundError as error:
@@ -68,8 +68,11 @@ def read_picture(picture: Image.Image, name: str) -> StoredImage:
 
 def _is_16_bit_colour(picture: Image.Image) -> bool:
     """Pillow keeps only the high byte of such a file. Until it is decoded, its tiles tell how it was stored."""
-    first_tile = getattr(picture, "tile", [])[:1]
-    return re.search(r"RGB[AX]?;16[BLN]", str(first_tile)) is not None
+    tiles = getattr(picture, "tile", None)
+    if not tiles or picture.format not in ("PNG", "TIFF"):
+        return False
+    decoder_arguments = tiles[0][3]
+    return SIXTEEN_BIT_COLOUR.search(str(decoder_arguments)) is not None
 
 
 def _with_other_pages(picture: TiffImageFile, first_page: np.ndarray, name: str) -> np.ndarray:

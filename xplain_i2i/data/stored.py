@@ -36,9 +36,9 @@ def read_stored(image: ImageLike, name: str, at_least: int | None = None) -> Sto
     if isinstance(image, np.ndarray | Tensor):
         return StoredImage(channels_last(image, name))
     if isinstance(image, str | os.PathLike):
-        image = Path(image).expanduser()
-        if is_dicom(image):
-            return read_dicom(image, name)
+        path = image if isinstance(image, Path) else Path(image)
+        if is_dicom(path):
+            return read_dicom(path.expanduser(), name)
     elif not isinstance(image, Image.Image):
         raise ImageError(f"{name} is a {type(image).__name__}. Pass a path, a PIL image, a NumPy array or a tensor.")
     with opened_picture(image, name) as picture:

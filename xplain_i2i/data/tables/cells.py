@@ -94,20 +94,22 @@ def _text_rows(path: Path, index: FileIndex) -> list[Row]:
         for cells in reader:
             swallowed = lines[first_line : reader.line_num]  # A quoted cell may run over several lines.
             if swallowed and any(_is_a_row(line, delimiter, len(cells), index) for line in swallowed):
-                raise csv.Error("it runs into the rows below")
+                raise csv.Error("a cell runs into the rows below")
             if "".join(cells).strip():
                 rows.append(Row(first_line, [cell.strip() for cell in cells]))
             first_line = reader.line_num + 1
     except csv.Error as error:
         raise XplainError(
-            f"A quote on line {first_line} of {path} is not closed: {error}. Close or remove it."
+            f"Line {first_line} of {path} cannot be read ({error}). Look for a quote that is not closed."
         ) from error
     return rows
 
 
 def _delimiter(lines: list[str]) -> str:
+    unquoted = [re.sub(r'"[^"]*"', "cell", line).strip(" ") for line in lines]
+
     def splits_lines(delimiter: str) -> int:
-        return sum(len(next(csv.reader([line.strip(" ")], delimiter=delimiter))) > 1 for line in lines)
+        return sum(delimiter in line for line in unquoted)
 
     best = max(DELIMITERS, key=splits_lines)
     if splits_lines(best) > len(lines) / 2:
@@ -150,12 +152,14 @@ def _header_and_body(rows: list[Row], index: FileIndex) -> tuple[Row | None, lis
     """Find the header among whatever stands above the first image: titles, notes, counts or `sep=;`."""
     if not rows:
         return None, []
+    if len(rows) > 1 and _only_numbers_the_columns(rows[0], rows[1]):
+        return rows[0], rows[1:]
     has_several_columns = median_high(len(row.filled) for row in rows[:TOP_ROWS]) > 1
     above: list[int] = []
     for position, row in enumerate(rows[:TOP_ROWS]):
-        if has_several_columns and len(row.filled) == 1:
+        if has_several_columns and len(row.filled) == 1 and not has_image_suffix(row.filled[0]):
             continue
-        if _has_usual_headings(row):
+        if _has_usual_headings(row, index):
             return row, rows[position + 1 :]
         if _names_a_file(row, index):
             if not above:
@@ -166,11 +170,19 @@ def _header_and_body(rows: list[Row], index: FileIndex) -> tuple[Row | None, lis
     return rows[fullest], rows[fullest + 1 :]
 
 
-def _has_usual_headings(row: Row) -> bool:
-    """Look for `label`, `image` or `file name`, which `image_001` and `photo.png` are not."""
+def _has_usual_headings(row: Row, index: FileIndex) -> bool:
+    """Look for `image` or `file name`, or for `label` or `target` where that is not some image's class."""
     if any(has_image_suffix(cell) for cell in row.filled):
         return False
-    return any(IMAGE_HEADING.fullmatch(cell) or is_label_name(cell) for cell in row.filled)
+    if any(IMAGE_HEADING.fullmatch(cell) for cell in row.filled):
+        return True
+    return any(is_label_name(cell) for cell in row.filled) and not _names_a_file(row, index)
+
+
+def _only_numbers_the_columns(row: Row, next_row: Row) -> bool:
+    """Pandas heads unnamed columns with 0, 1, 2 and so on."""
+    counts_up = row.filled == [str(number) for number in range(len(row.filled))]
+    return counts_up and not all(cell.isdecimal() for cell in next_row.filled)
 
 
 def _lacks_its_first_name(header: Row, body: list[Row]) -> bool:
