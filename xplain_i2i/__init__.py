@@ -23,6 +23,7 @@ _HOMES = {
     "Failure": "results",
     "ImageSet": "data.imageset",
     "Metric": "evaluation.metric",
+    "Models": "fitting.both",
     "Neighbourhood": "abele.neighbourhood",
     "READERS": "data.readers",
     "ReadOptions": "data.readers",
@@ -42,6 +43,7 @@ _HOMES = {
     "class_scores": "translation.plots",
     "compare_classifiers": "translation.distance_models",
     "distance_classifiers": "translation.distance_models",
+    "fit": "fitting.both",
     "load_images": "data.sources",
     "plot_confusion": "translation.plots",
     "plot_disagreements": "translation.galleries",
@@ -82,6 +84,8 @@ if TYPE_CHECKING:
     from xplain_i2i.explainer import Case as Case
     from xplain_i2i.explainer import Explainer as Explainer
     from xplain_i2i.explainer import query_together as query_together
+    from xplain_i2i.fitting.both import Models as Models
+    from xplain_i2i.fitting.both import fit as fit
     from xplain_i2i.report import write_report as write_report
     from xplain_i2i.results import AbeleExplanation as AbeleExplanation
     from xplain_i2i.results import Counterfactual as Counterfactual

@@ -1,13 +1,14 @@
 import torch
 
 from xplain_i2i.edits.edit import Edit
+from xplain_i2i.edits.textures import TEXTURE_CHANNELS
 
 
 def test_an_edit_does_what_its_parts_say():
     image = torch.rand(1, 3, 20, 40) * 0.5
     bend, paint = torch.zeros(1, 2, 4, 4), torch.zeros(1, 4, 8, 8)
     bend[:, 0], paint[:, 0] = 0.2, 0.4
-    edit = Edit(torch.zeros(1, 1, 1, 1), bend, paint, torch.empty(0))
+    edit = Edit.adding(paint[:, :3])._replace(zoom=0 * bend, bend=bend)
     expected = image[..., 2:] + torch.tensor([0.2, 0, 0])[:, None, None]
     torch.testing.assert_close(edit.apply(image, torch.tensor([0.5]))[..., :-2], expected, atol=1e-4, rtol=0)
     assert torch.equal(edit.apply(image, torch.zeros(1)), image)
@@ -18,5 +19,18 @@ def test_erasing_takes_thin_marks_and_leaves_wide_ones():
     wide[..., 40:80, 40:80] = 0.2
     marked = wide.clone()
     marked[..., 120:122, 20:140] = 0.1
-    edit = Edit(torch.zeros(1, 1, 1, 1), torch.zeros(1, 2, 4, 4), torch.zeros(1, 4, 8, 8), torch.ones(1, 1, 8, 8))
+    edit = Edit.adding(torch.zeros(1, 3, 8, 8))._replace(erase=torch.ones(1, 1, 8, 8))
     torch.testing.assert_close(edit.apply(marked, torch.ones(1)), wide, atol=1e-3, rtol=0)
+
+
+def test_texture_is_added_and_faded_only_where_asked():
+    smooth = torch.full((1, 3, 120, 120), 0.5)
+    grainy = smooth + 0.03 * (-1) ** torch.arange(120)
+    blank = Edit.adding(torch.zeros(1, 3, 8, 8))
+    for image, channel, amount in [(smooth, 2, 1.0), (grainy, 0, -1.0)]:
+        amounts = torch.zeros(1, TEXTURE_CHANNELS, 24, 24)
+        amounts[:, channel, :12] = amount
+        edited = blank._replace(texture=amounts).apply(image, torch.ones(1))
+        roughness = edited[..., :45, 10:-10].std()
+        assert roughness > 0.05 if amount > 0 else roughness < 0.01
+        torch.testing.assert_close(edited[..., 75:, :], image[..., 75:, :], atol=1e-4, rtol=0)

@@ -95,9 +95,9 @@ def test_divergence_stops_with_a_good_checkpoint(few, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(xi.XplainError, match="diverged"):
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
         patch.setattr(TranslationTask, "change_weight", float("nan"))
-        quiet_fit(xi.Translator, few, tmp_path)
+        quiet_fit(xi.Translator, few, tmp_path, steps=12)
     taken = count_steps(monkeypatch)
-    assert quiet_fit(xi.Translator, few, tmp_path).distances(few).notna().all(axis=None)
+    assert quiet_fit(xi.Translator, few, tmp_path, steps=12).distances(few).notna().all(axis=None)
     assert "backbone" not in taken
 
 

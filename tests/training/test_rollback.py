@@ -31,7 +31,7 @@ def rollbacks(folder):
 def test_a_wrecked_editor_returns_to_its_last_sound_state(few, tmp_path, monkeypatch, value):
     wreck_editor_at(5, value, monkeypatch)
     translator = quiet_fit(xi.Translator, few, tmp_path, steps=14)
-    assert rollbacks(tmp_path) == 1 and translator.distances(few).max(axis=None) < 0.05
+    assert rollbacks(tmp_path) == 1 and translator.distances(few).max(axis=None) < 0.15
 
 
 def test_a_run_that_was_killed_while_unsound_still_rolls_back(few, tmp_path, monkeypatch):

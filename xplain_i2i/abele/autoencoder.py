@@ -10,6 +10,7 @@ from xplain_i2i.abele.codebook import Codebook
 from xplain_i2i.abele.methods import METHODS, AutoencoderNetworks, Decoder
 from xplain_i2i.abele.presets import PRESETS
 from xplain_i2i.abele.quality import AutoencoderQuality
+from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
 from xplain_i2i.data.pixels import batch_size, resize, with_channels
 from xplain_i2i.data.sources import ImageSource, as_images
@@ -20,7 +21,8 @@ from xplain_i2i.storage import PathLike
 from xplain_i2i.training.budget import Budget
 from xplain_i2i.training.fit import FitOptions, fit
 from xplain_i2i.training.fitted import Fitted, FittedModel
-from xplain_i2i.training.model_recipe import ModelRecipe
+from xplain_i2i.training.inspection import Judges
+from xplain_i2i.training.model_recipe import ModelChoices, ModelRecipe
 from xplain_i2i.training.networks import EditorNetworks
 from xplain_i2i.training.pictures import Samples
 from xplain_i2i.training.pool import Pool
@@ -32,6 +34,7 @@ SAMPLE_ROWS = 7
 class Autoencoder(Fitted[AutoencoderNetworks, AutoencoderQuality]):
     KIND = "autoencoder"
     METHODS = METHODS
+    PRESETS = PRESETS
     QUALITY = AutoencoderQuality
 
     @classmethod
@@ -41,6 +44,7 @@ class Autoencoder(Fitted[AutoencoderNetworks, AutoencoderQuality]):
         out: PathLike,
         minutes: float | None = None,
         *,
+        classifier: Classifier | None = None,
         steps: int | None = None,
         preset: str = "fast",
         backbone: PathLike | FittedModel | None = None,
@@ -49,13 +53,13 @@ class Autoencoder(Fitted[AutoencoderNetworks, AutoencoderQuality]):
         device: str | None = None,
         progress: bool = True,
     ) -> "Autoencoder":
-        """Learn a latent space of labelled images. Repeat the call to resume or extend the run.
+        """Learn a latent space of images. Repeat the call to resume or extend the run.
 
         The arguments are those of `Translator.fit`, with 12 minutes by default. `preset="pgaae"` is the paper's
         network, which grows from 7 px up to `size`: 14, 28, 56, 112 or 224.
         """
         options = FitOptions.of(Budget.of(minutes, steps, DEFAULT_MINUTES), seed, device, progress)
-        return fit(ModelRecipe(cls, data, options, PRESETS, preset, backbone, size), out)
+        return fit(ModelRecipe(cls, data, options, ModelChoices(preset, backbone, size, classifier)), out)
 
     @property
     def edits(self) -> bool:
@@ -103,7 +107,7 @@ class Autoencoder(Fitted[AutoencoderNetworks, AutoencoderQuality]):
                 return image.new_empty(0, *image.shape)
             return torch.cat([decoder.draw(part) for part in codes.to(self.device).split(batch_size(image))])
 
-        return decoder._replace(draw=draw_in_batches)
+        return Decoder(decoder.code, draw_in_batches, torch.no_grad()(decoder.edit))
 
     @torch.no_grad()
     def validity(self, codes: Tensor) -> Tensor:
@@ -121,11 +125,11 @@ class Autoencoder(Fitted[AutoencoderNetworks, AutoencoderQuality]):
             rows.append(torch.cat([image[None], on_the_way, other[None]]))
         return Samples(torch.stack(rows), ["input", "own code", "25%", "50%", "75%", "other's code", "other image"])
 
-    def assess(self, pool: Pool) -> AutoencoderQuality:
-        return quality.assess(self.networks, pool)
+    def assess(self, judges: Judges) -> AutoencoderQuality:
+        return quality.assess(self.networks, judges)
 
-    def assessing_seconds(self, pool: Pool) -> float:
-        return quality.assessing_seconds(self.networks, pool)
+    def assessing_seconds(self, judges: Judges) -> float:
+        return quality.assessing_seconds(self.networks, judges)
 
     def conclude(self, pool: Pool) -> None:
         if not self.edits:  # An editor trains on its codebook, which is therefore filled already.

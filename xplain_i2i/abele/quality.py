@@ -12,9 +12,10 @@ from xplain_i2i.abele.codebook import SIZE as CODEBOOK_SIZE
 from xplain_i2i.abele.methods import AutoencoderNetworks
 from xplain_i2i.data.pixels import resize
 from xplain_i2i.training.budget import now
+from xplain_i2i.training.inspection import Judges
 from xplain_i2i.training.networks import EditorNetworks
 from xplain_i2i.training.pool import Pool
-from xplain_i2i.training.quality import Quality
+from xplain_i2i.training.quality import Quality, class_problems
 
 ASSESSED_IMAGES = 96
 TIMED_IMAGES = 4
@@ -61,7 +62,8 @@ class _Journeys(NamedTuple):
     """The codes of the moved images."""
 
 
-def assess(networks: AutoencoderNetworks, pool: Pool) -> AutoencoderQuality:
+def assess(networks: AutoencoderNetworks, judges: Judges) -> AutoencoderQuality:
+    pool = judges.pool
     images, labels = pool.take(pool.validation[:ASSESSED_IMAGES])
     journeys = _travel(networks, images)
     goal_labels = labels.roll(-1)
@@ -76,7 +78,10 @@ def assess(networks: AutoencoderNetworks, pool: Pool) -> AutoencoderQuality:
     mean_miss = np.mean(list(miss.values()))
     variance_lost = float(squared_errors.mean() / images.var(0, correction=0).mean().clamp_min(MIN_SPREAD**2))
 
-    problems = []
+    findings = judges.examine(images, journeys.moved, goal_labels).rows((goal_labels != labels).cpu())
+    failed_classes = judges.failed_classes(findings, must_resemble=True)
+
+    problems = class_problems(failed_classes, len(pool.classes))
     if _spread(images) < MIN_SPREAD:
         problems.append("the images are all the same")
     if diversity < MIN_DIVERSITY:
@@ -88,7 +93,8 @@ def assess(networks: AutoencoderNetworks, pool: Pool) -> AutoencoderQuality:
     return AutoencoderQuality(
         images=len(images),
         problems=problems,
-        unreadable=pool.unreadable,
+        failed_classes=failed_classes,
+        unreadable=judges.unreadable,
         rmse=rmse,
         miss=miss,
         dimensions=_participation_ratio(journeys.codes),
@@ -96,7 +102,8 @@ def assess(networks: AutoencoderNetworks, pool: Pool) -> AutoencoderQuality:
     )
 
 
-def assessing_seconds(networks: AutoencoderNetworks, pool: Pool) -> float:
+def assessing_seconds(networks: AutoencoderNetworks, judges: Judges) -> float:
+    pool = judges.pool
     images = pool.take(pool.validation[:TIMED_IMAGES]).images
     _travel(networks, images[:1])  # The first call sets things up, and so is slower.
     started = now()

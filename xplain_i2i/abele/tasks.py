@@ -9,7 +9,7 @@ from xplain_i2i.abele.coder import Coder
 from xplain_i2i.nets.backbone import Backbone
 from xplain_i2i.nets.description import ring_colours
 from xplain_i2i.nets.editor import Editor, Steering
-from xplain_i2i.training.editor_phase import Aim, Attempt, Sources, Task, bounded_logits
+from xplain_i2i.training.editor_phase import Aim, Attempt, Sources, Task
 from xplain_i2i.training.pool import Pool
 
 STRENGTH_GAIN = 1.5  # Saved autoencoders decode with this value.
@@ -55,7 +55,7 @@ class DecodingTask(Task):
     def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
         reached = self.coder(attempt.shown, attempt.features)
         in_codes = 2 * F.huber_loss(reached, self.codes, delta=LARGE_CODE_ERROR)  # Near the goal, the squared error.
-        log_probabilities = bounded_logits(attempt.features.logits).log_softmax(1)
+        log_probabilities = attempt.scores.log_softmax(1)
         in_classes = F.kl_div(log_probabilities, self.logits.softmax(1), reduction="batchmean")
         in_colours = F.l1_loss(ring_colours(attempt.edited), self.colours)
         return CODE_WEIGHT * in_codes + CLASS_WEIGHT * in_classes + COLOUR_WEIGHT * in_colours

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from xplain_i2i.data.pixels import resize, size_of
 from xplain_i2i.edits.marks import thin_marks
-from xplain_i2i.edits.warping import enlarge, pixel_centres, warp
+from xplain_i2i.edits.textures import texture_change
+from xplain_i2i.edits.warping import enlarge, warp
 
 FLOW_LEARNING_SIDE = 24  # A flow learns from a copy this small, in which shapes remain and texture does not.
 
@@ -17,21 +18,23 @@ class Edit(NamedTuple):
     """Each part has a row for each image of a batch."""
 
     zoom: Tensor
-    """How much the middle of the image shrinks. The frame stays put."""
+    """A field of displacements, in half-widths of the image, that shrinks or enlarges the object."""
     bend: Tensor
-    """A smooth field of displacements, in half-widths of the image."""
+    """A second such field, which changes outlines."""
     paint: Tensor
     """A colour to add and then, in the last channel, a change of contrast, which can fade detail finer than itself."""
     erase: Tensor
     """How much of the thin dark marks, such as rulers and hairs, to take away. It has one channel or none."""
+    texture: Tensor
+    """How much of each kind of fine texture to add or take away. It has no channels if the editor draws none."""
 
     @classmethod
     def adding(cls, change: Tensor) -> "Edit":
         """Return the edit that adds this change and moves nothing."""
-        no_bend = change.new_zeros(len(change), 2, 2, 2)
+        still = change.new_zeros(len(change), 2, 2, 2)
         no_contrast = torch.zeros_like(change[:, :1])
         paint = torch.cat([change, no_contrast], 1)
-        return cls(zoom=no_bend[:, :1, :1, :1], bend=no_bend, paint=paint, erase=no_bend[:, :0])
+        return cls(zoom=still, bend=still, paint=paint, erase=still[:, :0], texture=still[:, :0])
 
     @classmethod
     def joined(cls, edits: Sequence["Edit"]) -> "Edit":
@@ -56,26 +59,22 @@ class Edit(NamedTuple):
         return self._replace(zoom=torch.zeros_like(self.zoom), bend=torch.zeros_like(self.bend))
 
     def without_paint(self) -> "Edit":
-        return self._replace(paint=torch.zeros_like(self.paint), erase=torch.zeros_like(self.erase))
+        nothing = Edit(*map(torch.zeros_like, self))
+        return nothing._replace(zoom=self.zoom, bend=self.bend)
 
     def apply(self, images: Tensor, strength: Tensor) -> Tensor:
         """Edit each image at its own size. A strength of 0 returns it exactly."""
         size = size_of(images)
         strength = strength.view(-1, 1, 1, 1)
-        moved = _move(images, strength * flow_of(self.zoom, self.bend))
+        moved = _move(images, strength * (self.zoom + self.bend))
         if self.erase.numel():
             moved = torch.addcmul(moved, enlarge(strength * self.erase, size), thin_marks(moved.detach()))
+        if self.texture.numel():
+            moved = moved + texture_change(moved, strength * self.texture)
         paint = enlarge(strength * self.paint, size)
         colour, contrast = paint[:, :-1], paint[:, -1:]
         edited = torch.addcmul(moved + colour, contrast, moved - 0.5).clamp(0, 1)
         return edited if strength.all() else torch.where(strength == 0, images, edited)
-
-
-def flow_of(zoom: Tensor, bend: Tensor) -> Tensor:
-    """Return the displacements of a zoom and a bend together."""
-    centres = pixel_centres(size_of(bend), bend.device)
-    fading_to_the_frame = (1 - centres**2).prod(0)
-    return bend + zoom * centres * fading_to_the_frame
 
 
 def _move(images: Tensor, flow: Tensor) -> Tensor:

@@ -9,7 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xplain_i2i.data.pixels import resize, size_of, with_channels
-from xplain_i2i.edits.edit import Edit, flow_of
+from xplain_i2i.edits.edit import Edit
+from xplain_i2i.edits.objects import FoundObject, bump, find_object
+from xplain_i2i.edits.textures import TEXTURE_CHANNELS
 from xplain_i2i.edits.warping import pixel_centres, warp
 from xplain_i2i.nets.backbone import Backbone, Features
 
@@ -23,6 +25,9 @@ ERASE_OFFSET = -2.5  # An untrained editor erases very little.
 # On validation images of dermoscopy, more than these blurred a lesion or coarsened its skin.
 MAX_MAGNIFYING = 0.4
 MAX_ADDED_CONTRAST = 0.2
+MAX_SHARPENING = 0.25
+TEXTURE_GAIN = 0.3
+ZOOM_REACH, MIN_ZOOM_REACH = 1.6, 0.35  # As a multiple of the object's radius, and in half-widths.
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,9 @@ class EditorSpec:
     """The channels of its four levels, from the coarsest to the finest."""
     erases: bool
     """Whether it can erase thin marks. Such an editor also has limits that keep a photograph sharp at full size."""
+    finds_object: bool
+    """Whether it is shown where the object lies, zooms about that place, and leaves a black surround where it is."""
+    draws_texture: bool
 
 
 class Steering(NamedTuple):
@@ -64,10 +72,15 @@ class Editor(nn.Module):
         self.zoom_for_change = nn.Linear(EMBEDDING_WIDTH, 1, bias=False)
         self.bend = nn.Conv2d(widths[1], 2, 3, padding=1)
         self.paint = nn.Conv2d(widths[3], channels + 1 + int(spec.erases), 3, padding=1)
+        if spec.finds_object:
+            self.object_maps = nn.ModuleList(nn.Conv2d(2, width, 1) for width in widths)
+        if spec.draws_texture:
+            self.texture = nn.Conv2d(widths[2], TEXTURE_CHANNELS, 3, padding=1)
 
         for embedding in (self.goal, self.change):
             nn.init.normal_(embedding.weight)
-        for head in (self.zoom_for_image, self.zoom_for_change, self.bend, self.paint):
+        heads = [self.zoom_for_image, self.zoom_for_change, self.bend, self.paint]
+        for head in [*heads, self.texture] if spec.draws_texture else heads:
             for weights in head.parameters():  # So an untrained editor leaves an image as it is.
                 nn.init.zeros_(weights)
 
@@ -76,25 +89,38 @@ class Editor(nn.Module):
         stages = features.stages[::-1]
         goal, change = self.goal(steering.goal), self.change(steering.change)
         style = goal + self.mix(goal + change + self.context(stages[0].mean((2, 3))))
-        skips = [skip(stage).expand(len(goal), -1, -1, -1) for skip, stage in zip(self.skips, stages, strict=True)]
+        found = find_object(images) if self.spec.finds_object else None
+        skips = [skip.expand(len(goal), -1, -1, -1) for skip in self._skips(stages, found)]
 
-        hidden = self.blocks[0](skips[0] + self.first(skips[0], style), style)
-        zoom = self._zoom(hidden, change)
-        hidden = self._climb(hidden, 1, skips[1], style)
+        coarsest = self.blocks[0](skips[0] + self.first(skips[0], style), style)
+        hidden = self._climb(coarsest, 1, skips[1], style)
+        zoom = self._shrinking(coarsest, change) * _zoom_field(size_of(hidden), hidden.device, found)
         bend = self._bend(hidden)
+        if found is not None:
+            may_move = 1 - resize(found.surround, size_of(bend))
+            zoom, bend = may_move * zoom, may_move * bend
 
         # The paint goes on the moved image, so the finer levels must see the moved features.
-        flow = flow_of(zoom, bend).detach()
+        flow = (zoom + bend).detach()
         hidden = self._climb(hidden, 2, warp(skips[2], flow), style)
+        texture = self._texture(hidden)
         small = with_channels(resize(images, size_of(skips[3])), self.channels)
         hidden = self._climb(hidden, 3, warp(skips[3] + self.pixels(4 * small - 2), flow), style)
-        return self._painted(zoom, bend, hidden)
+        paint, erase = self.paint(hidden).float().tensor_split([self.channels + 1], dim=1)
+        return Edit(zoom, bend, self._bounded_paint(paint), torch.sigmoid(ERASE_GAIN * erase + ERASE_OFFSET), texture)
+
+    def _skips(self, stages: list[Tensor], found: FoundObject | None) -> list[Tensor]:
+        skips = [skip(stage) for skip, stage in zip(self.skips, stages, strict=True)]
+        if found is None:
+            return skips
+        maps = torch.cat([found.cover, found.surround], dim=1)
+        return [skip + layer(resize(maps, size_of(skip))) for skip, layer in zip(skips, self.object_maps, strict=True)]
 
     def _climb(self, hidden: Tensor, level: int, skip: Tensor, style: Tensor) -> Tensor:
         hidden = F.interpolate(self.narrow[level - 1](hidden), size_of(skip), mode="bilinear")
         return self.blocks[level](hidden + skip, style)
 
-    def _zoom(self, hidden: Tensor, change: Tensor) -> Tensor:
+    def _shrinking(self, hidden: Tensor, change: Tensor) -> Tensor:
         for_image = self.zoom_for_image(hidden).mean((2, 3), keepdim=True)
         for_change = CLASS_ZOOM_GAIN * self.zoom_for_change(change)[..., None, None]
         shrinking = MAX_ZOOM * torch.tanh(ZOOM_GAIN * (for_image + for_change).float())
@@ -108,13 +134,18 @@ class Editor(nn.Module):
         is_inside_frame = from_middle < from_middle.max() - 1e-3
         return bend * is_inside_frame
 
-    def _painted(self, zoom: Tensor, bend: Tensor, hidden: Tensor) -> Edit:
-        paint, erase = self.paint(hidden).float().tensor_split([self.channels + 1], dim=1)
+    def _texture(self, hidden: Tensor) -> Tensor:
+        if not self.spec.draws_texture:
+            return hidden[:, :0].float()
+        own_detail, patterns = torch.tanh(TEXTURE_GAIN * self.texture(hidden).float()).tensor_split([1], dim=1)
+        return torch.cat([_capped(own_detail, MAX_SHARPENING), patterns], dim=1)
+
+    def _bounded_paint(self, paint: Tensor) -> Tensor:
         paint = torch.tanh(PAINT_GAIN * paint)
-        if self.spec.erases:
-            colour, contrast = paint[:, :-1], paint[:, -1:]
-            paint = torch.cat([colour, _capped(contrast, MAX_ADDED_CONTRAST)], dim=1)
-        return Edit(zoom, bend, paint, torch.sigmoid(ERASE_GAIN * erase + ERASE_OFFSET))
+        if not self.spec.erases:
+            return paint
+        colour, contrast = paint[:, :-1], paint[:, -1:]
+        return torch.cat([colour, _capped(contrast, MAX_ADDED_CONTRAST)], dim=1)
 
 
 class _StyledBlock(nn.Module):
@@ -130,6 +161,17 @@ class _StyledBlock(nn.Module):
         scale, shift = self.film(style)[..., None, None].chunk(2, dim=1)
         hidden = self.norm(self.conv(hidden.contiguous(memory_format=torch.channels_last)))
         return F.silu(torch.addcmul(shift, hidden, 1 + scale))
+
+
+def _zoom_field(size: tuple[int, int], device: torch.device, found: FoundObject | None) -> Tensor:
+    """Return the displacements that shrink the object, or else the middle. They fade to nothing at the frame."""
+    places = pixel_centres(size, device)[None]
+    if found is None:
+        return places * (1 - places**2).prod(1, keepdim=True)
+    offsets = places - found.centre
+    share_of_way_to_frame = offsets / (1 - found.centre * offsets.sign())
+    near_object = bump(places, found.centre, (ZOOM_REACH * found.radius).clamp_min(MIN_ZOOM_REACH))
+    return offsets * (1 - share_of_way_to_frame**2).prod(1, keepdim=True) * near_object
 
 
 def _capped(values: Tensor, limit: float) -> Tensor:

@@ -23,6 +23,10 @@ def view(images: Tensor, number: int) -> Tensor:
     return images.transpose(-1, -2) if number & TRANSPOSE else images
 
 
+def undo_view(images: Tensor, number: int) -> Tensor:
+    return view(view(images, number & TRANSPOSE), number & ~TRANSPOSE)
+
+
 def jitter(images: Tensor, views: Sequence[int]) -> Tensor:
     """Give each image one of the views and a small shift. Pixels only move, so nothing blurs and gradients pass."""
     count, channels, side, _ = images.shape

@@ -50,10 +50,14 @@ def _to_version_4(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
     if kind in MODELS:
         spec = content["spec"]
         spec["architecture"] = _architecture(kind, spec["preset"], spec.pop("backbone"), spec.pop("erases"))
+        content["quality"]["failed_classes"] = {}
+    if kind == "translator":
+        content["quality"]["classifier_flip_rate"] = None
     if kind == "run" and content["settings"]["kind"] in MODELS:
         settings = content["settings"]
         backbone, erases = settings.pop("backbone_spec"), settings.pop("erases")
         settings["architecture"] = _architecture(settings["kind"], settings["preset"], backbone, erases)
+        settings["classifier"] = False
     if kind == "checkpoint":
         for spent in content["spent"].values():
             spent |= {"rollbacks": 0, "typical_gradients": {}}
@@ -72,8 +76,8 @@ def _architecture(kind: str, preset: str, backbone: Json | None, erases: bool) -
     else:
         method = "drawing" if preset == "pgaae" else "editing"
     widths = [48, 32, 24, 16] if preset == "tiny" else [96, 64, 48, 24]
-    editor = {"widths": widths, "erases": erases} if backbone else None
-    return {"method": method, "backbone": backbone, "editor": editor}
+    editor = {"widths": widths, "erases": erases, "finds_object": False, "draws_texture": False} if backbone else None
+    return {"method": method, "backbone": backbone, "editor": editor, "taught": False}
 
 
 def _rename(tensors: dict[str, Tensor], old_start: str, new_start: str) -> None:

@@ -4,8 +4,10 @@ import torch.nn.functional as F
 from torch.optim import AdamW
 
 from xplain_i2i.nets.backbone import TINY, Backbone
+from xplain_i2i.nets.views import jitter
 from xplain_i2i.training.phase import Learner, Losses, Phase, rise_and_fall
 from xplain_i2i.training.pool import Pool
+from xplain_i2i.training.teacher import Teacher
 
 # These were chosen by trial, on validation images.
 BATCH = 32
@@ -19,8 +21,10 @@ class BackbonePhase(Phase):
     name = "backbone"
     allows_mixed_precision = True
 
-    def __init__(self, backbone: Backbone, pool: Pool, share: float) -> None:
+    def __init__(self, backbone: Backbone, pool: Pool, share: float, teacher: Teacher | None = None) -> None:
+        """A teacher's probabilities take the place of the labels."""
         self.backbone, self.pool, self.share = backbone, pool, share
+        self.teacher = teacher
 
     def learners(self) -> list[Learner]:
         rate = FROM_SCRATCH_RATE if self.backbone.spec.architecture == TINY else PRETRAINED_RATE
@@ -38,7 +42,11 @@ class BackbonePhase(Phase):
         self.backbone.net.train()
 
     def _losses(self) -> Losses:
-        images, labels = self.pool.batch(BATCH)
-        logits = self.backbone(images).logits
-        loss = F.cross_entropy(logits, labels, label_smoothing=LABEL_SMOOTHING)
+        positions = self.pool.draw(BATCH)
+        images, labels = self.pool.take(positions)
+        logits = self.backbone(jitter(images, self.pool.views)).logits
+        if self.teacher is None:
+            loss = F.cross_entropy(logits, labels, label_smoothing=LABEL_SMOOTHING)
+        else:
+            loss = F.cross_entropy(logits, self.teacher.answers_for(self.pool, positions).softmax(1))
         return {"loss": loss, "accuracy": (logits.argmax(1) == labels).float().mean()}

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Adam
 
-from xplain_i2i.data.pixels import distance
+from xplain_i2i.data.pixels import resize
+from xplain_i2i.edits.objects import find_object
 from xplain_i2i.edits.edit import Edit
 from xplain_i2i.nets.backbone import Backbone, Features
 from xplain_i2i.nets.critics import Critics, critic_loss
@@ -25,6 +26,7 @@ CPU_BATCH, GPU_BATCH = 8, 32
 EDITOR_RATE, CRITIC_RATE = 1e-3, 2e-3
 BENDING_WEIGHT = 10
 ROUGHNESS_WEIGHT = 2
+PATTERN_WEIGHT = 0.5
 
 MAX_IMAGE_GRADIENT_RATIO = 2.0  # To the batch's median, so that one runaway edit cannot steer the whole step.
 MAX_LOGIT_NORM = 6.0  # Real images of blood cells reach about 3.5, and a colour cast can push that past 90.
@@ -59,14 +61,18 @@ class Attempt(NamedTuple):
     """The same, shifted and turned. An edit must survive that, so it cannot be mere noise."""
     features: Features
     """What the backbone makes of the shown images."""
+    scores: Tensor
+    """For each class, from the backbone or from a teacher."""
 
     def rows(self, rows: slice) -> "Attempt":
-        return Attempt(self.edited[rows], self.shown[rows], self.features.rows(rows))
+        return Attempt(self.edited[rows], self.shown[rows], self.features.rows(rows), self.scores[rows])
 
 
 class Task(ABC):
     change_weight: float
     """The weight of the edit's mean absolute change in the loss."""
+    background_weight = 0.0
+    """The further weight of change outside the object."""
 
     def enter(self, frozen_backbone: Backbone, editor: Editor) -> None:  # noqa: B027
         """Prepare, once the backbone is trained. `editor` is the copy that learns."""
@@ -85,6 +91,7 @@ class EditorPhase(Phase):
     name = "editor"
     share = 1.0
     allows_mixed_precision = True
+    training_modules: nn.ModuleDict
 
     def __init__(self, backbone: Backbone, editor: Editor, pool: Pool, tasks: Sequence[Task]) -> None:
         """`editor` receives the moving average of a copy that is trained."""
@@ -108,16 +115,23 @@ class EditorPhase(Phase):
             task.enter(self.frozen_backbone, self.editor)
 
     def begin_step(self) -> None:
-        self.sources = self._sources(*self.pool.batch(CPU_BATCH if self.pool.device.type == "cpu" else GPU_BATCH))
+        self.sources = self.draw_sources(CPU_BATCH if self.pool.device.type == "cpu" else GPU_BATCH)
+
+    def draw_sources(self, count: int) -> Sources:
+        return self.sources_of(*self.pool.batch(count))
+
+    def judge(self, edit: Edit, shown: Tensor, features: Features) -> Tensor:
+        """Return each edited image's score for each class."""
+        return bounded_logits(features.logits)
 
     @torch.no_grad()
     def review(self) -> bool:
-        sources = self._sources(*self.pool.take(self.pool.validation[:REVIEWED_IMAGES].repeat(len(self.tasks))))
+        sources = self.sources_of(*self.pool.take(self.pool.validation[:REVIEWED_IMAGES].repeat(len(self.tasks))))
         aim = _joined(self._aims(sources))
         edit = self.editor(sources.images, sources.features, aim.steering)
         return not has_collapsed(sources.images, edit.apply(sources.images, aim.strength))
 
-    def _sources(self, images: Tensor, labels: Tensor) -> Sources:
+    def sources_of(self, images: Tensor, labels: Tensor) -> Sources:
         return Sources(images, labels, self.frozen_backbone(images))
 
     def _task_rows(self, count: int) -> list[slice]:
@@ -135,16 +149,19 @@ class EditorPhase(Phase):
         edited = edit.apply(sources.images, self.aim.strength)
         edited.register_hook(_bound_each_image)
         shown = jitter(edited, self.pool.views)
-        self.attempt = Attempt(edited, shown, self.frozen_backbone(shown))
+        features = self.frozen_backbone(shown)
+        self.attempt = Attempt(edited, shown, features, self.judge(edit, shown, features))
 
-        changes = distance(edited, sources.images)
+        changes = (edited - sources.images).abs()
+        in_background = changes * (1 - resize(find_object(sources.images).cover, self.pool.size))
         goal_losses, change_losses = [], []
         for task, aim, rows in zip(self.tasks, aims, self._task_rows(len(edited)), strict=True):
             goal_losses.append(task.goal_loss(sources.rows(rows), aim, self.attempt.rows(rows)))
             change_losses.append(task.change_weight * changes[rows].mean())
+            change_losses.append(task.background_weight * in_background[rows].mean())
         goal_loss = torch.stack(goal_losses).mean()
         fooling = critic_loss(self.critics(shown, self.attempt.features), self.aim.classes, real=True).mean()
-        total = fooling + goal_loss + torch.stack(change_losses).mean() + _penalty(edit)
+        total = fooling + goal_loss + torch.stack(change_losses).sum() / len(self.tasks) + _penalty(edit)
         return {"editor": total, "goal": goal_loss, "change": changes.mean()}
 
     def _critic_losses(self) -> Losses:
@@ -175,8 +192,10 @@ def bounded_logits(logits: Tensor) -> Tensor:
 
 
 def _joined(aims: Sequence[Aim]) -> Aim:
+    """Each task has its own inputs of a shared editor, and leaves the other tasks' at zero."""
     steering = Steering(
-        goal=torch.cat([aim.steering.goal for aim in aims]), change=torch.cat([aim.steering.change for aim in aims])
+        goal=torch.block_diag(*(aim.steering.goal for aim in aims)),
+        change=torch.block_diag(*(aim.steering.change for aim in aims)),
     )
     return Aim(steering, torch.cat([aim.strength for aim in aims]), torch.cat([aim.classes for aim in aims]))
 
@@ -188,7 +207,8 @@ def _bound_each_image(gradient: Tensor) -> Tensor:
 
 
 def _penalty(edit: Edit) -> Tensor:
-    """Penalise displacements that are large or rough, and erasing, which would flatten texture if used everywhere."""
+    """Penalise displacements that are large or rough, and erasing and patterns, which are wanted only in places."""
     roughness = edit.bend.diff(dim=2).square().mean() + edit.bend.diff(dim=3).square().mean()
     bending = edit.bend.square().mean() + ROUGHNESS_WEIGHT * roughness
-    return BENDING_WEIGHT * bending + edit.erase.square().sum(1).mean()
+    patterns = edit.texture[:, 1:].abs().sum(1).mean()
+    return BENDING_WEIGHT * bending + edit.erase.square().sum(1).mean() + PATTERN_WEIGHT * patterns

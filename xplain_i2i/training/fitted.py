@@ -1,23 +1,29 @@
 """What a translator and an autoencoder have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import ClassVar, Generic, Self, TypeVar
 
 import torch
+from torch import Tensor
 
 from xplain_i2i import storage
 from xplain_i2i.errors import XplainError
+from xplain_i2i.nets.inspector import Inspector
 from xplain_i2i.nets.layers import channels_last, digest
 from xplain_i2i.runtime.devices import CPU, choose_device, seeded
 from xplain_i2i.storage import JobFolder, PathLike
+from xplain_i2i.training.inspection import Judges
 from xplain_i2i.training.networks import EditorNetworks, Networks
 from xplain_i2i.training.pictures import Samples
 from xplain_i2i.training.pool import Pool
+from xplain_i2i.training.presets import Preset
 from xplain_i2i.training.quality import Quality
 from xplain_i2i.training.spec import Spec
+
+INSPECTOR = "inspector."
 
 OwnNetworks = TypeVar("OwnNetworks", bound=Networks, covariant=True)
 OwnQuality = TypeVar("OwnQuality", bound=Quality, covariant=True)
@@ -26,6 +32,7 @@ OwnQuality = TypeVar("OwnQuality", bound=Quality, covariant=True)
 class Fitted(ABC, Generic[OwnNetworks, OwnQuality]):
     KIND: ClassVar[str]
     METHODS: Mapping[str, Callable[[Spec], OwnNetworks]]
+    PRESETS: ClassVar[Mapping[str, Preset]]
     QUALITY: type[OwnQuality]
     quality: OwnQuality
 
@@ -33,6 +40,8 @@ class Fitted(ABC, Generic[OwnNetworks, OwnQuality]):
         """Build untrained networks. Use `fit` or `load` instead."""
         self.spec = spec
         self.device = CPU
+        self.inspector: Inspector | None = None
+        """It tells which images look like the fit's real ones. A model saved without one cannot tell."""
         self.networks = self.METHODS[spec.architecture.method](spec)
         channels_last(self.networks).eval()
 
@@ -41,11 +50,11 @@ class Fitted(ABC, Generic[OwnNetworks, OwnQuality]):
         """Return pictures of what it draws, for the run's folder."""
 
     @abstractmethod
-    def assess(self, pool: Pool) -> OwnQuality:
+    def assess(self, judges: Judges) -> OwnQuality:
         """Make the closing checks."""
 
     @abstractmethod
-    def assessing_seconds(self, pool: Pool) -> float:
+    def assessing_seconds(self, judges: Judges) -> float:
         """Estimate how long `assess` will take."""
 
     def conclude(self, pool: Pool) -> None:
@@ -60,6 +69,20 @@ class Fitted(ABC, Generic[OwnNetworks, OwnQuality]):
         """The side at which the networks see an image."""
         return self.spec.size
 
+    @property
+    def taught(self) -> bool:
+        """Whether a classifier taught it. If not, it describes the data's own labels."""
+        return self.spec.architecture.taught
+
+    def warnings(self, image: Tensor, classes: Iterable[str]) -> list[str]:
+        """Return the reasons to doubt what it draws of this image as these classes."""
+        lines = self.quality.warnings(classes)
+        if self.inspector is not None and not self.inspector.is_familiar(image):
+            lines.append(
+                f"This image is unlike those that the {self.KIND} was fitted on, so its edits may mean little."
+            )
+        return lines
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.spec.preset!r}, {len(self.classes)} classes, {self.size} px>"
 
@@ -70,6 +93,8 @@ class Fitted(ABC, Generic[OwnNetworks, OwnQuality]):
     def to(self, device: str | torch.device | None) -> Self:
         self.device = choose_device(device)
         self.networks.to(self.device)
+        if self.inspector is not None:
+            self.inspector.to(self.device)
         if isinstance(self.networks, EditorNetworks):
             self.networks.forget_frozen_backbone()
         return self
@@ -84,14 +109,17 @@ class Fitted(ABC, Generic[OwnNetworks, OwnQuality]):
 
     def write(self, job: JobFolder) -> None:
         content = {"spec": self.spec.to_json(), "quality": asdict(self.quality)}
-        job.save(self.KIND, content, self.networks.state_dict())
+        inspector = {} if self.inspector is None else self.inspector.state_dict(prefix=INSPECTOR)
+        job.save(self.KIND, content, self.networks.state_dict() | inspector)
 
     @classmethod
     def load(cls, path: PathLike, device: str | torch.device | None = None) -> Self:
         """Open a finished run or a saved model. This needs no network."""
         with storage.opened(path, cls.KIND) as (content, weights), seeded(0):
             model = cls(Spec.from_json(content["spec"]))
-            model.networks.load_state_dict(weights)
+            model.networks.load_state_dict({name: w for name, w in weights.items() if not name.startswith(INSPECTOR)})
+            if buffers := storage.under(INSPECTOR, weights):
+                model.inspector = Inspector(model.size, **buffers)
             model.quality = cls.QUALITY(**content["quality"])
             return model.to(device)
 

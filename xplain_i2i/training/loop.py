@@ -1,7 +1,7 @@
 """The training loop. It spends one budget on a list of phases."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -44,10 +44,12 @@ class Plan:
     phases: Sequence[Phase]
     pool: Pool | None = None
     """Give it if its images may still be unread when training starts."""
-    samples: Callable[[], Samples] | None = None
-    """Pictures of what the model can draw. It is called in the last phase only."""
+    samples: Callable[[], dict[str, Samples]] | None = None
+    """Pictures of what the model can draw, by file name. It is called in the last phase only."""
     checking_seconds: Callable[[], float] | None = None
     """About how long the closing checks will take. It is called as the last phase begins."""
+    also_saved: Mapping[str, nn.Module] = field(default_factory=dict)
+    """Anything else that checkpoints must hold."""
 
 
 def train(run: Run, plan: Plan, checkpoint: Tensors, device: torch.device, progress: bool) -> None:
@@ -61,7 +63,7 @@ class _Loop:
     def __init__(self, run: Run, plan: Plan, checkpoint: Tensors, device: torch.device, progress: bool) -> None:
         self.run, self.plan, self.device = run, plan, device
         helpers = {phase.name: phase.training_modules for phase in plan.phases if phase.training_modules is not None}
-        self.networks = nn.ModuleDict({"model": plan.networks, **helpers}).to(device)
+        self.networks = nn.ModuleDict({"model": plan.networks, **plan.also_saved, **helpers}).to(device)
         self.learners = {phase.name: phase.learners() for phase in plan.phases}
         optimizers = {f"{name}/{one.name}": one.optimizer for name, own in self.learners.items() for one in own}
         self.state = TrainingState(self.networks, optimizers)
@@ -176,7 +178,7 @@ class _Loop:
     def _draw(self, phase: Phase) -> None:
         samples = self.plan.samples if phase is self.plan.phases[-1] else None  # Before that, nothing can be drawn.
         with evaluating(self.networks), torch.no_grad():
-            on_first_process(lambda: write_pictures(self.run, samples() if samples else None))
+            on_first_process(lambda: write_pictures(self.run, samples() if samples else {}))
         self.next_pictures = now() + PICTURE_SECONDS
 
     def _save_checkpoint(self, sound_state: Tensors) -> None:

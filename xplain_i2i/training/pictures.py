@@ -14,10 +14,10 @@ class Samples(NamedTuple):
     headings: list[str]
 
 
-def write_pictures(run: Run, samples: Samples | None) -> None:
+def write_pictures(run: Run, samples: dict[str, Samples]) -> None:
     from xplain_i2i.display import figure  # Matplotlib is slow to import, and loading a model does not need it.
 
-    if samples is not None:
-        run.job.write_file("samples.png", figure.png(figure.montage(to_array(samples.grid), samples.headings)))
+    for name, (grid, headings) in samples.items():
+        run.job.write_file(name, figure.png(figure.montage(to_array(grid), headings)))
     if run.progress.history:
         run.job.write_file("curves.png", figure.png(figure.curves(run.progress.history)))

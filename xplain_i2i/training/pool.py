@@ -1,7 +1,6 @@
 """The images of a fit, held in memory at the working size, with a validation part."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,11 +11,11 @@ from torch import Tensor
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import batch_size, resize, with_channels
 from xplain_i2i.data.splits import class_positions, hold_out, interleave_classes
-from xplain_i2i.errors import XplainError, XplainWarning
+from xplain_i2i.errors import XplainError
 from xplain_i2i.nets.views import VIEW_TEST_SIDE, harmless_views, jitter
 from xplain_i2i.training.budget import now
 from xplain_i2i.training.run import Run
-from xplain_i2i.training.store import Store
+from xplain_i2i.training.store import Store, warn_of_unreadable
 
 MAX_BYTES = 600_000_000  # With the networks, a fit then stays under 2 GB.
 MAX_GPU_BYTES = 16 * MAX_BYTES
@@ -145,8 +144,7 @@ class Pool:
     def _read(self, count: int, is_enough: Callable[[int], bool] | None = None) -> np.ndarray:
         known = len(self._store.errors)
         read = self._store.read(count, is_enough)
-        if errors := self._store.errors[known:]:
-            warnings.warn(f"Unreadable images are left out of the fit: {' '.join(errors[:5])}", XplainWarning, 2)
+        warn_of_unreadable(self._store.errors[known:])
         return np.array(read, np.int64)
 
     def _split(self, positions: np.ndarray, rng: np.random.Generator) -> None:

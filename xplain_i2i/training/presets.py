@@ -35,10 +35,14 @@ class Preset:
     """Whether a run that starts on a GPU gets a larger backbone and size."""
 
 
-FAST = Preset("", (64, 80, 96), backbone=MOBILENET, backbone_share=0.45, grows_on_gpu=True)
-FAST_EDITOR_WIDTHS = [96, 64, 48, 24]
-OFFLINE = Preset("", (32, 48, 64), backbone=TINY, backbone_share=0.2)
-OFFLINE_EDITOR_WIDTHS = [48, 32, 24, 16]
+def fast_preset(method: str) -> Preset:
+    editor = EditorSpec([96, 64, 48, 24], erases=True, finds_object=True, draws_texture=True)
+    return Preset(method, (64, 80, 96), backbone=MOBILENET, backbone_share=0.45, editor=editor, grows_on_gpu=True)
+
+
+def tiny_preset(method: str) -> Preset:
+    editor = EditorSpec([48, 32, 24, 16], erases=True, finds_object=True, draws_texture=True)
+    return Preset(method, (32, 48, 64), backbone=TINY, backbone_share=0.2, editor=editor)
 
 
 def choose_preset(presets: Mapping[str, Preset], name: str, device: torch.device) -> Preset:

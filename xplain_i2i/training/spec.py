@@ -13,6 +13,8 @@ class Architecture:
     """Which networks it has, and how they draw: a key of its backend's `METHODS`."""
     backbone: BackboneSpec | None = None
     editor: EditorSpec | None = None
+    taught: bool = False
+    """Whether a classifier taught it. If not, it describes the data's own labels."""
 
     @classmethod
     def from_json(cls, saved: Json) -> "Architecture":

@@ -1,5 +1,6 @@
 """Images held in memory at one size."""
 
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import resize
-from xplain_i2i.errors import ImageError
+from xplain_i2i.errors import ImageError, XplainWarning
 
 
 class Store:
@@ -40,4 +41,13 @@ class Store:
         return filled
 
     def _reduce(self, image: Tensor) -> Tensor:
-        return (resize(image, self.size) * 255).round().byte()
+        return as_bytes(resize(image, self.size))
+
+
+def as_bytes(image: Tensor) -> Tensor:
+    return (image * 255).round().byte()
+
+
+def warn_of_unreadable(errors: list[str]) -> None:
+    if errors:
+        warnings.warn(f"Unreadable images are left out of the fit: {' '.join(errors[:5])}", XplainWarning, stacklevel=2)

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xplain_i2i.data.pixels import resize, with_channels
@@ -18,11 +17,19 @@ from xplain_i2i.training.phase import Phase
 from xplain_i2i.training.pool import Pool
 from xplain_i2i.training.spec import Spec
 from xplain_i2i.translation.paper import CyclePhase, StarPhase
-from xplain_i2i.translation.tasks import TranslationTask, UngatedTask, gated_steering, ungated_steering
+from xplain_i2i.translation.tasks import (
+    TaughtTask,
+    TranslationTask,
+    UngatedTask,
+    gated_steering,
+    lead,
+    ungated_steering,
+)
 
-# Saved translators draw with these two values, which were chosen by trial, on validation images.
+# Saved translators draw with these values, which were chosen by trial, on validation images.
 GATE_STEEPNESS = 4
 MIN_SECOND_PASS = 0.4  # As a share of the first pass's strength.
+TAUGHT_LEAD = 1.4  # A taught translator edits until the target is four times as likely as the next class.
 
 TranslateFn = Callable[[Tensor, Tensor], Tensor]
 """It takes rows of a batch and a target for each, and returns their translations."""
@@ -60,7 +67,7 @@ class Gated(_EditingTranslator):
     """The editor goes over each image twice, at a strength that the backbone sets."""
 
     def task(self, pool: Pool) -> Task:
-        return TranslationTask()
+        return TaughtTask() if self.spec.architecture.taught else TranslationTask()
 
     def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
         return self._edit(images, self.frozen_backbone(images), targets, rivals)
@@ -68,13 +75,14 @@ class Gated(_EditingTranslator):
     def translate_fn(self, images: Tensor, features: Features | None) -> TranslateFn:
         small = resize(images, self.spec.size)
         before = features or self.read(images)
+        wanted_lead, min_second_pass = (TAUGHT_LEAD, 0.0) if self.spec.architecture.taught else (0.0, MIN_SECOND_PASS)
 
         def translate(rows: Tensor, targets: Tensor) -> Tensor:
-            strength = edit_strength(before.logits[rows], targets)
+            strength = edit_strength(before.logits[rows], targets, wanted_lead)
             read_rows = rows if len(images) > 1 else slice(None)  # The editor reads a lone image once for all targets.
             once = self._edit(small[read_rows], before.rows(read_rows), targets).apply(images[rows], strength)
             between = self.frozen_backbone(once)
-            still_needed = MIN_SECOND_PASS + (1 - MIN_SECOND_PASS) * edit_strength(between.logits, targets)
+            still_needed = min_second_pass + (1 - min_second_pass) * edit_strength(between.logits, targets, wanted_lead)
             return self._edit(once, between, targets).apply(once, strength * still_needed)
 
         return translate
@@ -129,10 +137,8 @@ METHODS: dict[str, Callable[[Spec], TranslatorNetworks]] = {
 }
 
 
-def edit_strength(logits: Tensor, targets: Tensor) -> Tensor:
-    """Return about 0 where the target class leads, and about 1 where it trails."""
-    is_target = F.one_hot(targets, logits.shape[1]).bool()
-    best_other = logits.masked_fill(is_target, -torch.inf).amax(dim=1)
-    gap = GATE_STEEPNESS * (best_other - logits[is_target])
+def edit_strength(logits: Tensor, targets: Tensor, wanted_lead: float) -> Tensor:
+    """Return about 0 where the target class has the wanted lead, and about 1 where it falls short."""
+    gap = GATE_STEEPNESS * (wanted_lead - lead(logits, targets))
     # Unlike a sigmoid, this saturates slowly, so distances still rank the images that the backbone is sure of.
     return 0.5 + 0.5 * gap / torch.sqrt(1 + gap**2)

@@ -1,16 +1,19 @@
 """What the editor must learn in order to translate."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from xplain_i2i.nets.backbone import Backbone
 from xplain_i2i.nets.editor import Editor, Steering
-from xplain_i2i.training.editor_phase import Aim, Attempt, Sources, Task, bounded_logits, other_classes
+from xplain_i2i.training.editor_phase import Aim, Attempt, Sources, Task, other_classes
 
 # These were chosen by trial, on validation images.
 CLASS_WEIGHT = 0.2
 LABEL_SMOOTHING = 0.05
 IDENTITY_WEIGHT = 20
+LEAD_WEIGHT = 0.6
+WANTED_LEAD = 2.0  # In log-odds: a little past odds of 4.
 
 
 def gated_steering(logits: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Steering:
@@ -26,6 +29,12 @@ def gated_steering(logits: Tensor, targets: Tensor, rivals: Tensor | None = None
     return Steering(goal, goal - seen)
 
 
+def lead(logits: Tensor, targets: Tensor) -> Tensor:
+    """Return how far each target's logit is ahead of the best other class's."""
+    is_target = F.one_hot(targets, logits.shape[1]).bool()
+    return logits[is_target] - logits.masked_fill(is_target, -torch.inf).amax(dim=1)
+
+
 def ungated_steering(class_count: int, targets: Tensor) -> Steering:
     goal = F.one_hot(targets, class_count).float()
     return Steering(goal, goal)
@@ -39,11 +48,23 @@ class TranslationTask(Task):
         return Aim(self._steering(sources, targets), sources.images.new_ones(len(targets)), targets)
 
     def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
-        logits = bounded_logits(attempt.features.logits)
-        return CLASS_WEIGHT * F.cross_entropy(logits, aim.classes, label_smoothing=LABEL_SMOOTHING)
+        return CLASS_WEIGHT * F.cross_entropy(attempt.scores, aim.classes, label_smoothing=LABEL_SMOOTHING)
 
     def _steering(self, sources: Sources, targets: Tensor) -> Steering:
         return gated_steering(sources.features.logits, targets)
+
+
+class TaughtTask(TranslationTask):
+    """The edit must win the teacher over, and should change no more than that takes."""
+
+    change_weight = 6.0
+    background_weight = 6.0
+
+    def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
+        return LEAD_WEIGHT * F.softplus(WANTED_LEAD - lead(attempt.scores, aim.classes)).mean()
+
+    def _steering(self, sources: Sources, targets: Tensor) -> Steering:
+        return gated_steering(sources.features.logits, targets, rivals=sources.labels)
 
 
 class UngatedTask(TranslationTask):

@@ -23,7 +23,8 @@ from xplain_i2i.storage import PathLike
 from xplain_i2i.training.budget import Budget
 from xplain_i2i.training.fit import FitOptions, fit
 from xplain_i2i.training.fitted import Fitted, FittedModel
-from xplain_i2i.training.model_recipe import ModelRecipe
+from xplain_i2i.training.inspection import Judges
+from xplain_i2i.training.model_recipe import ModelChoices, ModelRecipe
 from xplain_i2i.training.networks import EditorNetworks
 from xplain_i2i.training.pictures import Samples
 from xplain_i2i.training.pool import Pool
@@ -51,6 +52,7 @@ class _Row(NamedTuple):
 class Translator(Fitted[TranslatorNetworks, TranslatorQuality]):
     KIND = "translator"
     METHODS = METHODS
+    PRESETS = PRESETS
     QUALITY = TranslatorQuality
 
     @classmethod
@@ -60,6 +62,7 @@ class Translator(Fitted[TranslatorNetworks, TranslatorQuality]):
         out: PathLike,
         minutes: float | None = None,
         *,
+        classifier: Classifier | None = None,
         steps: int | None = None,
         preset: str = "fast",
         backbone: PathLike | FittedModel | None = None,
@@ -71,11 +74,13 @@ class Translator(Fitted[TranslatorNetworks, TranslatorQuality]):
         cycle: float | None = None,
         width: int | None = None,
     ) -> "Translator":
-        """Learn to translate between the classes of labelled images. Repeat the call to resume or extend the run.
+        """Learn to translate between classes. Repeat the call to resume or extend the run.
 
         Args:
             data: an image set, or anything that `load_images` opens.
             out: the run's folder.
+            classifier: the model that you will explain, which teaches the fit through queries alone. The images then
+                need no labels. Leave it out to describe the data, as an audit needs.
             minutes, steps: the whole budget, 10 minutes by default. Only a `steps` run is repeatable.
             preset: "fast"; "tiny", which downloads nothing; "ungated", whose editor is not told the backbone's
                 probabilities; or the paper's "cyclegan" or "stargan".
@@ -87,7 +92,8 @@ class Translator(Fitted[TranslatorNetworks, TranslatorQuality]):
         options = FitOptions.of(Budget.of(minutes, steps, DEFAULT_MINUTES), seed, device, progress)
         width = None if width is None else check_count("width", width)
         preset_options = {"identity": identity, "cycle": cycle, "width": width}
-        return fit(ModelRecipe(cls, data, options, PRESETS, preset, backbone, size, preset_options), out)
+        choices = ModelChoices(preset, backbone, size, classifier, preset_options)
+        return fit(ModelRecipe(cls, data, options, choices), out)
 
     def translate(self, image: ImageLike) -> dict[str, np.ndarray]:
         """Return the image as each class, at its own size."""
@@ -157,11 +163,11 @@ class Translator(Fitted[TranslatorNetworks, TranslatorQuality]):
         columns = [translate(rows, torch.full_like(rows, target)) for target in range(len(shown))]
         return Samples(torch.stack([images, *columns], dim=1), ["input", *shown])
 
-    def assess(self, pool: Pool) -> TranslatorQuality:
-        return quality.assess(self.networks, pool)
+    def assess(self, judges: Judges) -> TranslatorQuality:
+        return quality.assess(self.networks, judges)
 
-    def assessing_seconds(self, pool: Pool) -> float:
-        return quality.assessing_seconds(self.networks, pool)
+    def assessing_seconds(self, judges: Judges) -> float:
+        return quality.assessing_seconds(self.networks, judges)
 
     def _measure(self, data: ImageSet) -> Iterator[_Row]:
         """Yield a row for each image in turn, an unreadable one included."""

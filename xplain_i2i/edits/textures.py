@@ -1,0 +1,64 @@
+"""Fine texture that an edit can add or fade: the image's own, and a few fixed patterns."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from xplain_i2i.data.pixels import blur, resize, size_of
+from xplain_i2i.edits.warping import enlarge
+
+# Saved editors were trained with all of these values, which were chosen by eye. Lengths are shares of the side.
+DETAIL_SIDE = 40  # An image's own detail is what it loses when shrunk to this.
+MAX_DETAIL_CONTRAST = 0.08  # Stronger detail is an edge, which would get a halo if it were sharpened.
+DRAWN_SIDE = 384
+GRAIN_SIZE, GRANULE_SIZE, MESH_SIZE = 0.005, 0.009, 0.022
+TICK_COUNT = 20
+PATTERN_CONTRAST = 0.2
+
+PATTERNS = ("grain", "granules", "mesh", "upright ticks", "level ticks")
+TEXTURE_CHANNELS = 1 + len(PATTERNS)
+
+
+def texture_change(images: Tensor, amounts: Tensor) -> Tensor:
+    """Return what to add to the images.
+
+    The first channel of `amounts` scales each image's own detail: -1 removes it. Each of the others shows a pattern,
+    dark where it is positive and light where it is negative.
+    """
+    size = size_of(images)
+    own_detail = images.detach() - enlarge(enlarge(images.detach(), _smaller(size)), size)
+    own_detail = MAX_DETAIL_CONTRAST * torch.tanh(own_detail / MAX_DETAIL_CONTRAST)
+    amounts = enlarge(amounts, size)
+    shading = (amounts[:, 1:] * _patterns(size, images.device)).sum(1, keepdim=True)
+    return amounts[:, :1] * own_detail - shading * images.detach()
+
+
+def _smaller(size: tuple[int, int]) -> tuple[int, int]:
+    return min(size[0] // 2 or 1, DETAIL_SIDE), min(size[1] // 2 or 1, DETAIL_SIDE)
+
+
+@lru_cache(4)
+def _patterns(size: tuple[int, int], device: torch.device) -> Tensor:
+    # They are kept, so they must not depend on the modes of the first caller.
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        return resize(_drawn_patterns(), size).to(device)
+
+
+@lru_cache(1)
+def _drawn_patterns() -> Tensor:
+    rng = np.random.RandomState(0)  # NumPy promises that this older generator will never change its numbers.
+
+    def smooth_noise(size: float) -> Tensor:
+        noise = blur(torch.from_numpy(rng.standard_normal((DRAWN_SIDE, DRAWN_SIDE))).float(), size)
+        return noise / noise.std()
+
+    grain = smooth_noise(GRAIN_SIZE)
+    granules = torch.sigmoid(4 * (smooth_noise(GRANULE_SIZE) - 1))
+    mesh = torch.exp(-(smooth_noise(MESH_SIZE) / 0.25).square())
+    across = (torch.arange(DRAWN_SIDE) + 0.5) / DRAWN_SIDE
+    ticks = ((across * TICK_COUNT) % 1 < 0.2).float().expand(DRAWN_SIDE, -1)
+    patterns = torch.stack([grain, granules, mesh, ticks, ticks.T])
+    centred = patterns - patterns.mean((1, 2), keepdim=True)
+    return PATTERN_CONTRAST * centred / centred.std((1, 2), keepdim=True)
