@@ -27,7 +27,7 @@ def test_texture_is_added_and_faded_only_where_asked():
     smooth = torch.full((1, 3, 120, 120), 0.5)
     grainy = smooth + 0.03 * (-1) ** torch.arange(120)
     blank = Edit.adding(torch.zeros(1, 3, 8, 8))
-    for image, channel, amount in [(smooth, 2, 1.0), (grainy, 0, -1.0)]:
+    for image, channel, amount in [(smooth, 3, 1.0), (grainy, 0, -1.0)]:
         amounts = torch.zeros(1, TEXTURE_CHANNELS, 24, 24)
         amounts[:, channel, :12] = amount
         edited = blank._replace(texture=amounts).apply(image, torch.ones(1))

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import timm
 import torch
-from helpers import quiet_fit
+from helpers import picture, quiet_fit
 from PIL import Image
 from timm.models._hub import save_for_hf
 
 import xplain_i2i as xi
+from xplain_i2i.edits.edit import Edit
 from xplain_i2i.nets.layers import digest
 from xplain_i2i.training import budget, loop
 from xplain_i2i.translation.tasks import TranslationTask
@@ -158,3 +159,24 @@ def test_a_fit_in_a_slurm_job_of_several_tasks_works_alone(few, tmp_path, monkey
     for name, value in {"SLURM_NTASKS": "4", "SLURM_JOB_NAME": "sweep", "SLURM_PROCID": "3"}.items():
         monkeypatch.setenv(name, value)
     assert quiet_fit(xi.Translator, few, tmp_path / "slurm").fingerprint() == alone.fingerprint()
+
+
+def test_a_file_replaced_by_one_of_the_same_size_is_noticed(train, tmp_path):
+    paths = [tmp_path / f"{index}.bmp" for index in range(150)]
+    for path, image in zip(paths, train, strict=False):
+        picture(image).save(path)
+    data = xi.load_images(paths, train.labels[:150])
+    quiet_fit(xi.Translator, data, tmp_path / "run")
+    sampled_fingerprint = data.fingerprint()
+    picture(train[200]).save(paths[1])
+    assert data.fingerprint() == sampled_fingerprint
+    with pytest.raises(xi.XplainError, match="an image has changed"):
+        quiet_fit(xi.Translator, data, tmp_path / "run")
+
+
+def test_a_hundred_classes_get_a_bounded_check_and_picture(tmp_path, monkeypatch):
+    shades = np.linspace(0, 1, 100).repeat(3)[:, None, None] * np.ones((8, 8))
+    drawn, apply = [], Edit.apply
+    monkeypatch.setattr(Edit, "apply", lambda edit, *more: drawn.append(len(edit.zoom)) or apply(edit, *more))
+    quiet_fit(xi.Translator, xi.load_images(shades, np.arange(100).repeat(3)), tmp_path)
+    assert sum(drawn) < 2000 and Image.open(tmp_path / "samples.png").width < 2000

@@ -17,21 +17,23 @@ GRAIN_SIZE, GRANULE_SIZE, MESH_SIZE = 0.005, 0.009, 0.022
 TICK_COUNT = 20
 PATTERN_CONTRAST = 0.2
 
+FIRST_PATTERN = 2
 PATTERNS = ("grain", "granules", "mesh", "upright ticks", "level ticks")
-TEXTURE_CHANNELS = 1 + len(PATTERNS)
+TEXTURE_CHANNELS = FIRST_PATTERN + len(PATTERNS)
 
 
 def texture_change(images: Tensor, amounts: Tensor) -> Tensor:
     """Return what to add to the images.
 
-    The first channel of `amounts` scales each image's own detail: -1 removes it. Each of the others shows a pattern,
-    dark where it is positive and light where it is negative.
+    The first channel of `amounts` scales each image's own detail: -1 removes it. The second shades the image, and
+    each of the others shows a pattern. Both are dark where they are positive, and light where they are negative.
     """
     size = size_of(images)
     own_detail = images.detach() - enlarge(enlarge(images.detach(), _smaller(size)), size)
     own_detail = MAX_DETAIL_CONTRAST * torch.tanh(own_detail / MAX_DETAIL_CONTRAST)
     amounts = enlarge(amounts, size)
-    shading = (amounts[:, 1:] * _patterns(size, images.device)).sum(1, keepdim=True)
+    patterns = (amounts[:, FIRST_PATTERN:] * _patterns(size, images.device)).sum(1, keepdim=True)
+    shading = amounts[:, 1:2] + patterns
     return amounts[:, :1] * own_detail - shading * images.detach()
 
 

@@ -137,8 +137,8 @@ class Editor(nn.Module):
     def _texture(self, hidden: Tensor) -> Tensor:
         if not self.spec.draws_texture:
             return hidden[:, :0].float()
-        own_detail, patterns = torch.tanh(TEXTURE_GAIN * self.texture(hidden).float()).tensor_split([1], dim=1)
-        return torch.cat([_capped(own_detail, MAX_SHARPENING), patterns], dim=1)
+        own_detail, shading = torch.tanh(TEXTURE_GAIN * self.texture(hidden).float()).tensor_split([1], dim=1)
+        return torch.cat([_capped(own_detail, MAX_SHARPENING), shading], dim=1)
 
     def _bounded_paint(self, paint: Tensor) -> Tensor:
         paint = torch.tanh(PAINT_GAIN * paint)

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.optim import Adam
 
 from xplain_i2i.data.pixels import resize
-from xplain_i2i.edits.objects import find_object
 from xplain_i2i.edits.edit import Edit
+from xplain_i2i.edits.objects import find_object
+from xplain_i2i.edits.textures import FIRST_PATTERN
 from xplain_i2i.nets.backbone import Backbone, Features
 from xplain_i2i.nets.critics import Critics, critic_loss
 from xplain_i2i.nets.editor import Editor, Steering
@@ -210,5 +211,5 @@ def _penalty(edit: Edit) -> Tensor:
     """Penalise displacements that are large or rough, and erasing and patterns, which are wanted only in places."""
     roughness = edit.bend.diff(dim=2).square().mean() + edit.bend.diff(dim=3).square().mean()
     bending = edit.bend.square().mean() + ROUGHNESS_WEIGHT * roughness
-    patterns = edit.texture[:, 1:].abs().sum(1).mean()
+    patterns = edit.texture[:, FIRST_PATTERN:].abs().sum(1).mean()
     return BENDING_WEIGHT * bending + edit.erase.square().sum(1).mean() + PATTERN_WEIGHT * patterns

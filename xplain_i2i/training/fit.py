@@ -14,6 +14,7 @@ from xplain_i2i.storage import JobFolder, PathLike, Tensors
 from xplain_i2i.training.budget import Budget
 from xplain_i2i.training.loop import Plan, train
 from xplain_i2i.training.run import KIND, Run
+from xplain_i2i.training.same_images import require_same_images
 
 Result = TypeVar("Result")
 
@@ -58,6 +59,7 @@ def fit(recipe: Recipe[Result], out: PathLike) -> Result:
     with JobFolder(out, KIND) as job:
         run = Run(job, options.budget)
         run.require(recipe.settings() | {"data": recipe.data.fingerprint(), "seed": options.seed})
+        require_same_images(run, recipe.data)
         if not run.is_finished:
             with seeded(options.seed, options.device):
                 checkpoint = run.restore()

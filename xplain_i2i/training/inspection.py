@@ -24,7 +24,7 @@ INVERSE_PENALTY = 0.1
 
 # When a class fails. These were chosen by eye too. They catch failure, and do not prove success.
 MIN_JUDGED_DRAWINGS = 5
-MIN_SOUND_SHARE = 0.5
+MIN_SOUND_SHARE = 1 / 3
 MIN_SHARE_OF_WAY = 0.25
 MIN_TELLING_GAP = (
     0.15  # Below this gap in probability, the judge cannot tell even real images of the class from others.
