@@ -17,7 +17,21 @@ ROOT = Path(__file__).resolve().parent
 PYPROJECT = ROOT / "pyproject.toml"
 
 TEST_TOOLS = ["hypothesis", "onnx", "onnxruntime", "pytest"]
-TESTS_OF_EVERY_DEPENDENCY = ["tests/classifier", "tests/cli"]
+TESTS_OF_EVERY_DEPENDENCY = [
+    "tests/test_dependencies.py",
+    "tests/auditing/test_audit.py",
+    "tests/baselines",
+    "tests/classifier",
+    "tests/cli",
+    "tests/data",
+    "--ignore=tests/data/test_datasets.py",  # Users bring their own `datasets`, which has no bound here.
+    "tests/demo/test_tour.py::test_bloodmnist_is_downloaded_once_with_a_progress_bar",
+    "tests/evaluation/test_benchmark.py",
+    "tests/nets",
+    "tests/runtime",
+    "tests/storage",
+    "tests/translation/test_distances.py",
+]
 
 
 def demo(environment: Path) -> None:
@@ -44,7 +58,9 @@ def lowest_versions() -> list[str]:
     project = tomllib.loads(PYPROJECT.read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
     requirements = project["dependencies"] + extras["dicom"] + extras["huggingface"]
-    return [requirement.replace(">=", "==") for requirement in requirements]
+    pins = [requirement.replace(">=", "==") for requirement in requirements]
+    # Old transformers needs typer-slim, which installs its own files over typer's.
+    return pins + [pin.replace("typer", "typer-slim") for pin in pins if pin.startswith("typer")]
 
 
 def install(environment: Path, stamp_name: str, *pip_arguments: str) -> None:

@@ -161,7 +161,7 @@ def test_timms_own_transform_is_used_where_ours_differs(stated):
 
 def test_a_grey_hugging_face_model():
     processor = transformers.ViTImageProcessor(size={"height": 32, "width": 32}, image_mean=[0.3], image_std=[0.2])
-    expected = processor(PICTURE.convert("L"), return_tensors="pt").pixel_values[0]
+    expected = processor(np.array(PICTURE.convert("L"))[..., None], return_tensors="pt").pixel_values[0]
     classifier = xi.Classifier.load(small_resnet(num_channels=1), processor=processor)
     torch.testing.assert_close(seen_by(classifier), expected, atol=0.06, rtol=0)
 

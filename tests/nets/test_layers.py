@@ -3,7 +3,7 @@ import timm
 import torch
 from torch import nn
 
-from xplain_i2i.nets.layers import ChannelMixer, folded
+from xplain_i2i.nets.layers import ChannelMixer, NormOfFrozenMaps, folded
 
 
 @pytest.mark.parametrize("side", [32, 160])
@@ -16,3 +16,10 @@ def test_a_folded_network_computes_the_same_with_fewer_layers(side):
     assert any(isinstance(layer, ChannelMixer) for layer in fast.modules())
     assert network.training and type(network.conv_head) is nn.Conv2d
     torch.testing.assert_close(fast(images), network.eval()(images), atol=1e-5, rtol=1e-4)
+
+
+def test_a_norm_learns_on_frozen_maps():
+    maps = torch.rand(2, 4, 8, 8).contiguous(memory_format=torch.channels_last)
+    norm = NormOfFrozenMaps(1, 4)
+    norm(maps).sum().backward()
+    assert norm.bias.grad.tolist() == 4 * [2 * 8 * 8] and not maps.requires_grad

@@ -58,12 +58,13 @@ def describe_hugging_face(model: PreTrainedModel, processor: ImageProcessor | No
         mean, std = _mean_and_std(settings)
     classes = distinct(in_order(model.config.id2label))
     stated = Description(model, classes, framing, mean, std, output_of(model.config.problem_type))
-    mode = "L" if np.size(mean) == 1 and input_channels(model) == 1 else "RGB"
-    return following_processor(stated, partial(_pixel_values, processor, mode))
+    is_grey = np.size(mean) == 1 and input_channels(model) == 1
+    return following_processor(stated, partial(_pixel_values, processor, is_grey))
 
 
-def _pixel_values(processor: ImageProcessor, mode: str, picture: Image.Image) -> Tensor:
-    return processor(images=picture.convert(mode), return_tensors="pt")["pixel_values"][0]
+def _pixel_values(processor: ImageProcessor, is_grey: bool, picture: Image.Image) -> Tensor:
+    image = np.array(picture.convert("L"))[..., None] if is_grey else picture
+    return processor(images=image, return_tensors="pt")["pixel_values"][0]
 
 
 def _transformers() -> ModuleType:

@@ -1,4 +1,4 @@
-"""Operations on whole networks that leave what they compute as it is."""
+"""Operations on whole networks, and stand-ins for layers, that leave what a network computes as it is."""
 
 import copy
 import hashlib
@@ -35,6 +35,18 @@ class ChannelMixer(nn.Module):
         if maps.is_cpu and pixels <= MAX_PIXELS_FOR_MATRIX_PRODUCT:
             return F.linear(maps.movedim(-3, -1), self.weight.flatten(1), self.bias).movedim(-1, -3)
         return F.conv2d(maps, self.weight, self.bias)
+
+
+class NormOfFrozenMaps(nn.GroupNorm):
+    """A group norm that can learn on maps which need no gradient themselves.
+
+    Before version 2.14, torch's own crashes the process in that case, on a CPU and with channels last.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.is_grad_enabled() and not input.requires_grad:
+            input = input.detach().requires_grad_()
+        return super().forward(input)
 
 
 class _Call(NamedTuple):
