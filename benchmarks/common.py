@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import small_sets
 import timm
 import torch
 from sklearn.linear_model import LogisticRegression
@@ -19,8 +20,10 @@ from xplain_i2i.display import figure
 
 def arguments(description, minutes, explained):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="a folder with train/ and test/, or with labels.csv and images/")
-    parser.add_argument("--classifier", help="the black box; by default a ResNet-18 is trained at 96 px")
+    parser.add_argument(
+        "data", type=Path, help="a folder with train/ and test/, or with labels.csv and images/; or textures or digits"
+    )
+    parser.add_argument("--classifier", help="the black box; by default a ResNet-18 is trained, at up to 96 px")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=minutes)
     parser.add_argument("--preset", default="fast")
@@ -30,8 +33,12 @@ def arguments(description, minutes, explained):
 
 
 def splits(folder):
+    if str(folder) in ("textures", "digits"):
+        return getattr(small_sets, str(folder))()
     if (folder / "labels.csv").exists():
-        table = {"source": folder / "labels.csv", "root": folder / "images", "group": "lesion_id"}
+        table = {"source": folder / "labels.csv", "root": folder / "images"}
+        if "lesion_id" in (folder / "labels.csv").read_text().partition("\n")[0]:
+            table["group"] = "lesion_id"
         return [xi.load_images(**table, split=name) for name in ("train", "test")]
     return [xi.load_images(folder, split=name) for name in ("train", "test")]
 
@@ -52,7 +59,9 @@ def measured_fit(kind, train, options, **more):
 def black_box(train, options):
     if options.classifier:
         return xi.Classifier.load(options.classifier)
-    return xi.Classifier.fit(train, "resnet18.tv_in1k", options.out / "classifier", steps=500, size=96)
+    return xi.Classifier.fit(
+        train, "resnet18.tv_in1k", options.out / "classifier", steps=500, size=min(96, max(32, *train[0].shape))
+    )
 
 
 @torch.no_grad()

@@ -14,6 +14,7 @@ from xplain_i2i.edits.objects import FoundObject, bump, find_object
 from xplain_i2i.edits.textures import TEXTURE_CHANNELS
 from xplain_i2i.edits.warping import pixel_centres, warp
 from xplain_i2i.nets.backbone import Backbone, Features
+from xplain_i2i.nets.layers import NormOfFrozenMaps
 
 # Saved editors were trained with all of these values. Changing one changes their pictures.
 EMBEDDING_WIDTH = 64
@@ -61,7 +62,7 @@ class Editor(nn.Module):
         self.context = nn.Sequential(nn.LayerNorm(stage_widths[0]), nn.Linear(stage_widths[0], EMBEDDING_WIDTH))
         self.mix = nn.Sequential(nn.SiLU(), nn.Linear(EMBEDDING_WIDTH, EMBEDDING_WIDTH), nn.SiLU())
         self.skips = nn.ModuleList(
-            nn.Sequential(nn.GroupNorm(1, stage_width), nn.Conv2d(stage_width, width, 1))
+            nn.Sequential(NormOfFrozenMaps(1, stage_width), nn.Conv2d(stage_width, width, 1))
             for stage_width, width in zip(stage_widths, widths, strict=True)
         )
         self.first = _StyledBlock(widths[0])

@@ -1,4 +1,4 @@
-"""Run by test_shards.py, alone or under torchrun: FOLDER TRANSLATOR [STEP_TO_DIE_AT]."""
+"""Run by runtime/test_processes.py, alone or under torchrun: FOLDER TRANSLATOR [STEP_TO_DIE_AT]."""
 
 import hashlib
 import os
