@@ -21,5 +21,10 @@ def test_a_folded_network_computes_the_same_with_fewer_layers(side):
 def test_a_norm_learns_on_frozen_maps():
     maps = torch.rand(2, 4, 8, 8).contiguous(memory_format=torch.channels_last)
     norm = NormOfFrozenMaps(1, 4)
-    norm(maps).sum().backward()
-    assert norm.bias.grad.tolist() == 4 * [2 * 8 * 8] and not maps.requires_grad
+    for weights in norm.parameters():
+        nn.init.uniform_(weights)
+    output = norm(maps)
+    output.backward(torch.ones_like(maps), inputs=list(norm.parameters()))
+    assert norm.bias.grad.tolist() == 4 * [2 * 8 * 8]
+    with torch.no_grad():
+        torch.testing.assert_close(output, norm(maps))

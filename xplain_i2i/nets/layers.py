@@ -40,13 +40,15 @@ class ChannelMixer(nn.Module):
 class NormOfFrozenMaps(nn.GroupNorm):
     """A group norm that can learn on maps which need no gradient themselves.
 
-    Before version 2.14, torch's own crashes the process in that case, on a CPU and with channels last.
+    Before version 2.14, torch's own crashes the process in that case, on a CPU and with channels last. So while it
+    learns, the weights are applied in a step of their own.
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_grad_enabled() and not input.requires_grad:
-            input = input.detach().requires_grad_()
-        return super().forward(input)
+        if not torch.is_grad_enabled():
+            return super().forward(input)
+        normalised = F.group_norm(input, self.num_groups, eps=self.eps)
+        return torch.addcmul(self.bias[:, None, None], normalised, self.weight[:, None, None])
 
 
 class _Call(NamedTuple):
