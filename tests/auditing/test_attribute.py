@@ -155,3 +155,10 @@ def test_values_that_are_passed_in_are_cleaned_like_a_tables(stamped):
     report = run(stamped, attributes={"age": ages}, site=sites)
     assert report.findings.query("attribute == 'age'")["effect"].item() == pytest.approx(10)
     assert any("2 of the images are left out of the tests of age" in note for note in report.notes)
+
+
+def test_the_page_says_which_kind_of_translator_it_was_given(stamped, translator, monkeypatch):
+    for taught, words in [(False, "No classifier taught the translator"), (True, "A classifier taught the translator")]:
+        monkeypatch.setattr(xi.Translator, "taught", taught)
+        summary = run(stamped[:2], translator=translator).sheet().summary
+        assert [line.split(",")[0] for line in summary if "taught" in line] == [words]

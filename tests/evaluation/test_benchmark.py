@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -204,3 +206,11 @@ def test_infidelity_of_one_finding_ignores_the_others(spots, tmp_path):
     methods = {"alone": Fixed(alone, redness), "of two": Fixed(wrap(two_findings, output="sigmoid-logits"), redness)}
     first, second = xi.benchmark(methods, spots[0][:1], tmp_path, metrics="infidelity").rows["infidelity"]
     assert first == pytest.approx(second, rel=1e-3) and first > 0
+
+
+def test_masks_in_order_follow_the_images_that_are_scored(spots, tmp_path):
+    methods = {"mine": Fixed(wrap(Spotter()), redness)}
+    with_splits = replace(xi.load_images(spots[0]), splits=np.array(["train", "test"] * 4, object))
+    for name, images, masks in [("split", with_splits, spots[1]), ("four", spots[0][:4], spots[1][:4])]:
+        result = xi.benchmark(methods, images, tmp_path / name, metrics="localisation", masks=masks, progress=False)
+        assert result.rows["localisation"].tolist() == [1] * 4

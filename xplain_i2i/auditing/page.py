@@ -9,7 +9,6 @@ from xplain_i2i.auditing.examples import MAX_ILLUSTRATED
 from xplain_i2i.auditing.findings import MAX_FALSE_DISCOVERY_RATE, leading_findings
 from xplain_i2i.auditing.requests import survival_column
 from xplain_i2i.auditing.tables import AuditTables
-from xplain_i2i.auditing.variables import Variable
 from xplain_i2i.display.sheet import Section, Sheet
 
 # These keep the page short. The CSV files have everything.
@@ -24,12 +23,13 @@ ADVICE = {
     "the error rates below.",
     "translation": "The translator takes it for part of the class, so do not read such changes as signs of disease.",
 }
+TAUGHT_ADVICE = "The classifier that taught the translator may read it as a sign of the class. Audit that classifier."
 
 
 def sentences(audit: AuditTables) -> list[str]:
     """Return a sentence for each finding, the strongest first."""
     findings = leading_findings(audit.findings)
-    return [_sentence(finding, audit.variables[finding["attribute"]]) for _, finding in findings.iterrows()]
+    return [_sentence(audit, finding) for _, finding in findings.iterrows()]
 
 
 def sheet(audit: AuditTables) -> Sheet:
@@ -56,7 +56,8 @@ def sheet(audit: AuditTables) -> Sheet:
     return Sheet("Findings", summary, audit.notes + errors[:MAX_ERRORS], sections)
 
 
-def _sentence(finding: pd.Series, variable: Variable) -> str:
+def _sentence(audit: AuditTables, finding: pd.Series) -> str:
+    variable = audit.variables[finding["attribute"]]
     label, question, is_higher = finding["label"], finding["question"], finding["effect"] > 0
     amount = _amount(finding, in_points=variable.binary or question == "model")
     if question == "model":
@@ -72,7 +73,8 @@ def _sentence(finding: pd.Series, variable: Variable) -> str:
     else:
         comparison = "higher" if is_higher else "lower"
     if question == "translation":
-        return f"In translations to {label}, {variable.words} is {comparison} than in those to other classes, {amount}."
+        kind = "taught translations" if audit.translator_was_taught else "translations"
+        return f"In {kind} to {label}, {variable.words} is {comparison} than in those to other classes, {amount}."
     where = "" if finding["effect"] == finding["crude_effect"] else " within sites"
     return f"In the data, {variable.words} is {comparison} in {label} than in the rest, {amount}{where}."
 
@@ -92,6 +94,13 @@ def _context(audit: AuditTables) -> list[str]:
         lines.append(
             f"The measured attributes alone predict the label with an AUROC of {auroc:.2f} ({low:.2f} to {high:.2f})."
         )
+    if audit.translator_was_taught:
+        lines.append(
+            "A classifier taught the translator, so the translations show what that classifier reads. To see what sets "
+            "the data's classes apart, fit one without classifier=."
+        )
+    elif len(audit.translations):
+        lines.append("No classifier taught the translator, so the translations show what sets the classes apart.")
     lines.append(_about_copies(audit))
     if len(audit.splits) == 1:
         lines.append(f"Only the split {audit.splits[0]!r} was audited. Audit all splits together to find leaks.")
@@ -117,7 +126,8 @@ def _about_copies(audit: AuditTables) -> str:
 def _finding_section(audit: AuditTables, finding: pd.Series, heading: str) -> Section:
     name, question = finding["attribute"], finding["question"]
     attribute = audit.variables[name].attribute
-    lines = [f"What to do: {ADVICE[question]}"]
+    is_about_teacher = question == "translation" and audit.translator_was_taught
+    lines = [f"What to do: {TAUGHT_ADVICE if is_about_teacher else ADVICE[question]}"]
     if question == "translation" and survival_column(name) in audit.measurements:
         survives = audit.measurements[survival_column(name)].dropna()
         lines.append(

@@ -104,8 +104,7 @@ class Questions:
         self.translations = pd.DataFrame(values, positions, [attribute.name for attribute in measured])
         self.translations.insert(0, "translated_to", translator.classes * len(rows))
         self.tests += translation.changes(self.variables, self.translations, translator.classes, self.groups)
-        if not translator.quality.learned:
-            self.notes.append(translator.quality.verdict)
+        self.notes += translator.quality.warnings(translator.classes)
 
     def illustrate(self, variable: Variable, finding: pd.Series) -> list[Tile]:
         """Return pictures that show one row of the findings."""

@@ -150,6 +150,7 @@ def _gather(
         splits=[] if splits is None else [str(name) for name in splits.dropna().unique()],
         subgroups=subgroups,
         translations=translations,
+        translator_was_taught=questions.translator is not None and questions.translator.taught,
         notes=questions.notes + _notes_on_gaps(extras) + _notes_on_leaks(splits, questions.groups),
         variables=variables,
         examples=examples,

@@ -24,6 +24,8 @@ class AuditTables:
     """The classifier's error rates."""
     translations: pd.DataFrame
     """The measurements of each translation."""
+    translator_was_taught: bool
+    """Whether a classifier taught the translator. Its translations then describe that classifier, and not the data."""
     notes: list[str]
     variables: dict[str, Variable]
     """What was tested, by the name that it has in `findings`."""

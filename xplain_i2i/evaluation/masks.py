@@ -4,6 +4,9 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+from torch import Tensor
+
 from xplain_i2i.data.folders import image_files
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.sources import ImageSource, as_images
@@ -13,13 +16,23 @@ from xplain_i2i.storage import as_path
 NAME_ENDINGS = ("_segmentation", "_mask", "_seg")
 
 
-def matched_masks(masks: ImageSource, data: ImageSet) -> ImageSet:
-    """Return a mask for each image. `masks` has them in order, or is a folder of files named like the images."""
+def matched_masks(masks: ImageSource, data: ImageSet, given: ImageSource) -> ImageSet:
+    """Return a mask for each image. `masks` has them in order, or is a folder of files named like the images.
+
+    `data` are the images to score. `given` is what the user passed, which may have had training images too.
+    """
     if isinstance(masks, str | os.PathLike) and as_path(masks).is_dir():
         masks = _files_by_name(as_path(masks), data.names)
+    elif isinstance(masks, np.ndarray | Tensor) and masks.ndim == 3 and len(masks) == len(data):
+        masks = list(masks)  # Three or four masks would otherwise pass for the channels of one.
     matched = as_images(masks)
+    if isinstance(given, ImageSet) and len(matched) == len(given) != len(data):
+        matched = matched[np.isin(given.positions, data.positions)]
     if len(matched) != len(data):
-        raise XplainError(f"There are {len(data)} images but {len(matched)} masks. Give one for each image.")
+        raise XplainError(
+            f"There are {len(data)} images to score but {len(matched)} masks. Give one for each, leaving out any "
+            "training split, or give a folder of masks that are named like the images."
+        )
     return matched
 
 

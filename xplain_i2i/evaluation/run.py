@@ -51,7 +51,7 @@ def benchmark(
     chosen = choose_metrics(metrics, given)
     seed = check_count("seed", seed, 0)
     data = images_to_score(images)
-    mask_set = None if masks is None else matched_masks(masks, data)
+    mask_set = None if masks is None else matched_masks(masks, data, images)
     real_set = None if real is None else checked_real_images(real, classifiers_of(methods))
     settings = identity.settings_of(data, chosen, mask_set, judge, real_set, seed)
     data = with_groups(data)

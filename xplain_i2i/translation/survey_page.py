@@ -35,7 +35,11 @@ class Survey:
 def sheet(survey: Survey, colour_columns: list[pd.Series]) -> Sheet:
     translator, data = survey.translator, survey.data
     summary = [f"{len(data)} images, each redrawn as {len(translator.classes)} classes."]
-    warnings = [] if translator.quality.learned else [translator.quality.verdict]
+    warnings = translator.quality.warnings(translator.classes)
+    if translator.taught:
+        warnings.append(
+            "A classifier taught this translator, so its distances are no second opinion on that classifier."
+        )
     warnings += list(survey.errors.values())[:MAX_ERRORS]
     sections = [_scatter_section(survey, colour_columns)]
 
