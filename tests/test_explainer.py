@@ -1,12 +1,13 @@
 """What every explainer promises. A new method joins through the `backend` fixture."""
 
+import io
 import random
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import SIZE, lesion_logits
+from helpers import SIZE, lesion_logits, picture, quiet_fit
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -146,7 +147,7 @@ def test_saliency_finds_the_cue_and_follows_the_target(make, unseen):
 
 
 def test_a_map_with_no_queries_left_is_blank(make, unseen):
-    explanation = make(max_queries=20).explain(unseen.images[0])
+    explanation = make(max_queries=20).explain(unseen.images[1])
     assert not explanation.saliency.any() and "saliency map is blank" in explanation.warnings[-1]
 
 
@@ -223,3 +224,86 @@ def test_a_new_explainer_is_one_method(classifier, unseen, tmp_path):
     assert explanation.queries == 3 and same(explanation, xi.Explanation.load(explanation.save(tmp_path)))
     with pytest.raises(xi.XplainError, match="max_queries"):
         Greedy(classifier, max_queries=2).explain(unseen.images[0])
+
+
+def test_edits_reach_the_odds_and_are_as_robust_as_they_say(backend, classifier, unseen):
+    edits = [edit for e in backend(classifier).explain_many(unseen.images[:3]) for edit in e.edits()]
+    assert sum(edit.odds >= 4 and edit.robust for edit in edits) >= 5
+    for edit in edits:
+        saved = io.BytesIO()
+        picture(edit.image).save(saved, "jpeg", quality=85)
+        shifted = np.pad(edit.image, ((1, 0), (1, 0), (0, 0)), "edge")[:-1, :-1]
+        labels = xi.load_images([Image.open(saved), shifted]).labelled_by(classifier).labels
+        assert edit.robust == (set(labels) == {edit.target})
+    nearer = [edit.distance for edit in backend(classifier, odds=1).explain(unseen.images[0]).edits()]
+    assert sum(nearer) < sum(edit.distance for edit in edits[:2])
+
+
+@pytest.mark.parametrize("odds", [0.8, float("inf"), float("nan"), "4", True])
+def test_impossible_odds_are_refused(backend, classifier, odds):
+    with pytest.raises(xi.XplainError, match="odds= must be"):
+        backend(classifier, odds=odds)
+
+
+def test_other_odds_are_other_settings(backend, classifier):
+    assert backend(classifier, odds=4.0).settings() == backend(classifier).settings()
+    assert backend(classifier, odds=2).settings() != backend(classifier).settings()
+
+
+def test_a_model_of_many_classes_is_explained_among_the_fitted_ones(make, train, unseen):
+    def many(x):
+        return torch.cat([torch.full((len(x), 997), -3.0), lesion_logits(x)], 1)
+
+    with pytest.warns(xi.XplainWarning, match="3 classes"):
+        explainer = make(many, [*map(str, range(997)), *train.classes], max_queries=80)
+    found, expected = (one.explain(unseen.images[1]) for one in (explainer, make(max_queries=80)))
+    np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-6)
+    assert [edit.distance for edit in found.edits()] == pytest.approx([edit.distance for edit in expected.edits()])
+    assert any(edit.confident for edit in found.edits())
+
+
+@pytest.mark.parametrize("kind", ["Translator", "Autoencoder"])
+def test_one_finding_of_a_multi_label_model(few, tmp_path, kind):
+    """Two findings are stripes in two corners. Present against absent, the other finding's corner plays no part."""
+
+    def findings(x):
+        return 20 * torch.stack([x[:, :, rows, :8].std((2, 3)).mean(1) for rows in (np.s_[:8], np.s_[-8:])], 1) - 3
+
+    classifier = xi.Classifier(findings, ["mass", "edema"], size=SIZE, output="sigmoid-logits")
+    fitted = quiet_fit(getattr(xi, kind), xi.load_images(list(few), ["no mass", "mass"] * 12), tmp_path)
+    image = few[2].copy()
+    image[:8:2, :8] = image[-8::2, :8] = 0
+    explanation = (xi.TranslationExplainer if kind == "Translator" else xi.AbeleExplainer)(classifier, fitted).explain(
+        image
+    )
+    assert explanation.probabilities["mass"] == pytest.approx(classifier.predict_proba(image)[0, 0])
+    assert list(explanation.probabilities.index) == ["no mass", "mass"]
+    assert abs(explanation.saliency[-8:, :8].mean()) < 0.2 * explanation.saliency[:8, :8].mean()
+
+
+def test_autocast_changes_nothing(make, unseen):
+    explainer = make(size=40, max_queries=60)
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        inside = explainer.explain(unseen.images[1])
+    assert same(inside, explainer.explain(unseen.images[1]))
+
+
+def test_a_service_that_refuses_one_image_costs_only_that_one(make, unseen):
+    def service(x):
+        if (x == 0.25).flatten(1).all(1).any() and armed:
+            raise ConnectionError("refused")
+        return lesion_logits(x)
+
+    armed = False
+    explainer, armed = make(service, max_queries=40), True
+    with pytest.warns(xi.XplainWarning, match="image 1"):
+        first, failure, last = explainer.explain_many([unseen.images[0], 0 * unseen.images[0] + 0.25, unseen.images[1]])
+    assert "refused" in failure.reason and first.queries > 1 and same(last, explainer.explain(unseen.images[1]))
+
+
+def test_a_large_explanation_is_saved_small_and_whole(make, tmp_path):
+    explainer = make(lambda x: lesion_logits(torch.nn.functional.avg_pool2d(x, 7)), size=224, max_queries=100)
+    explanation = explainer.explain(xi.synthetic_lesions(2, 256, seed=5).images[1])
+    folder = explanation.save(tmp_path)
+    assert explanation.edits() and same(xi.Explanation.load(folder), explanation)
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 5e6

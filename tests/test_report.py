@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SIZE, contents, lesion_logits, snapshots
+from helpers import SIZE, contents, lesion_logits, picture, snapshots, write_folders
 
 import xplain_i2i as xi
+from xplain_i2i.display.figure import png
 
 
 @pytest.fixture
@@ -89,3 +92,26 @@ def test_a_half_read_iterator_gives_its_rest(few, tmp_path):
     pending = Counting().explain_each(few[:3])
     next(pending)
     np.testing.assert_array_equal(xi.write_report(pending, tmp_path)["image"].unique(), few.names[1:3])
+
+
+def test_a_changed_file_or_a_changed_rule_is_noticed(few, tmp_path):
+    def report(threshold):
+        model = xi.Classifier(lambda x: x.mean((1, 2, 3)) > threshold, ["dark", "light"], size=SIZE)
+        return xi.write_report(xi.CaptumExplainer(model, "centre").explain_each(tmp_path / "images"), tmp_path / "out")
+
+    write_folders(few[:3], tmp_path / "images")
+    report(0.1)
+    with pytest.raises(xi.XplainError, match="other images, models or settings"):
+        report(0.2)
+    picture(few[9]).save(next((tmp_path / "images").rglob("1.png")))
+    with pytest.raises(xi.XplainError, match="other images, models or settings"):
+        report(0.1)
+
+
+def test_any_name_is_reported_and_drawn(centre, few, tmp_path):
+    names = ["\udcf1and\udcfa.png", "🔬" * 60 + ".png", "..", "a\nb.png"]
+    results = [replace(centre.explain(few[0]), name=name) for name in names]
+    table = xi.write_report([*results, xi.Failure("\udcff.png", "\udcff.png is empty.")], tmp_path)
+    assert table["image"].nunique() == pd.read_csv(tmp_path / "explanations.csv")["image"].nunique() == 5
+    assert [xi.Explanation.load(tmp_path / saved).name for saved in table["saved"].dropna().unique()] == names
+    assert results[0]._repr_html_().encode() and png(results[0].plot())

@@ -167,11 +167,12 @@ class _Shelf:
 def _origins(pending: PendingExplanations[Explanation]) -> list[str]:
     """Return for each image a digest of everything that its explanation depends on."""
     explainer, images = pending.explainer, pending.images
-    shared = [explainer.settings(), explainer.classifier.fingerprint(), asdict(pending.request)]
+    classifier = explainer.classifier
+    shared = [explainer.settings(), asdict(pending.request), classifier.fingerprint(), classifier.weights_digest()]
     text = json.dumps(shared, sort_keys=True, default=repr)
     origins = []
     for position in range(len(images)):
-        image_digest = images[[position]].fingerprint()
+        image_digest = images.image_digest(position)
         origins.append(hashlib.sha256(f"{text} {image_digest}".encode()).hexdigest())
     return origins
 

@@ -1,12 +1,14 @@
 import numpy as np
+import pytest
 import torch
 from helpers import lesion_logits, quiet_fit
 
 import xplain_i2i as xi
+from xplain_i2i.edits.edit import Edit
 
 
-def test_counterfactuals_sit_just_past_the_boundary(translator, classifier, unseen):
-    for explanation in xi.TranslationExplainer(classifier, translator).explain_many(unseen.images[:3]):
+def test_at_odds_of_one_counterfactuals_sit_just_past_the_boundary(translator, classifier, unseen):
+    for explanation in xi.TranslationExplainer(classifier, translator, odds=1).explain_many(unseen.images[:3]):
         assert set(explanation.counterfactuals) == set(translator.classes) - {explanation.prediction}
         assert explanation.agrees and not explanation.warnings
         for name, found in explanation.counterfactuals.items():
@@ -39,3 +41,82 @@ def test_two_classes_from_one_logit_without_labels(few, tmp_path):
     first, second = (explainer.explain(few[1], target=name) for name in translator.classes)
     assert list(first.counterfactuals) == ["benign"]
     assert np.corrcoef(first.saliency.ravel(), second.saliency.ravel())[0, 1] < 0
+
+
+GREY = np.full((32, 32, 3), 0.5, np.float32)
+MIDDLE = np.s_[..., 12:20, 12:20]
+
+
+@pytest.fixture
+def painting(translator, monkeypatch):
+    """From a change and a model of the lead of "nevus" to the counterfactual, for an editor that adds that change."""
+
+    def explain(change, lead, output="logits", **options):
+        def model(images):
+            logits = torch.tensor([-30.0, 0, 0]) + lead(images)[:, None] * torch.tensor([0, 0, 1])
+            return logits.argmax(1) if output == "labels" else logits
+
+        monkeypatch.setattr(translator, "edit", lambda x, *_: Edit.adding(change.expand_as(x)))
+        monkeypatch.setattr(translator, "translations", lambda x: x[:, None].repeat(1, 3, 1, 1, 1))
+        classifier = xi.Classifier(model, translator.classes, size=32, output=output)
+        explanation = xi.TranslationExplainer(classifier, translator, **options).explain(GREY, toward="nevus")
+        return explanation.counterfactuals["nevus"], explanation
+
+    return explain
+
+
+def brightness_lead(first_lead):
+    return lambda x: first_lead + 40 * (x.mean((1, 2, 3)) - 0.5)
+
+
+@pytest.mark.parametrize(("first_lead", "odds"), [(-2, 4), (-2, 1), (-2, 50), (-9, 4), (-0.04, 1)])
+def test_the_edit_is_just_large_enough(painting, first_lead, odds):
+    found, _ = painting(torch.tensor(0.15), brightness_lead(first_lead), odds=odds)
+    needed = (np.log(odds) - first_lead) / 40
+    assert found.confident and needed < found.distance < 1.08 * needed + 5e-4
+
+
+def test_bare_labels_are_bisected(painting):
+    found, _ = painting(torch.tensor(0.15), brightness_lead(-2), output="labels")
+    assert found.confident and found.robust and 0.05 < found.distance < 0.06
+
+
+def test_parts_that_do_no_work_are_dropped(painting):
+    """The model reads the middle against its surroundings. The editor also tints everything and marks two corners."""
+    change = torch.full((3, 32, 32), -0.1)
+    change[MIDDLE] += 0.3
+    change[:, :6, :6] = change[:, -6:, -6:] = 0.2
+    found, _ = painting(change, lambda x: 20 * (x[MIDDLE].mean((1, 2, 3)) - x[..., 12:20, :4].mean((1, 2, 3))) - 3)
+    moved = np.abs(found.image - GREY).mean(-1)
+    assert found.confident and moved[MIDDLE].mean() > 0.2
+    assert moved[12:20, :4].max() < 0.002 and moved[:4, :4].max() < 0.02
+
+
+def test_a_fragile_flip_is_strengthened_or_named(painting):
+    """Shifting the bright patch by a pixel loses 15/64 of it, which at odds of 4 is enough to undo the flip."""
+    change = torch.zeros(3, 32, 32)
+    change[MIDDLE] = 0.3
+    found, _ = painting(change, lambda x: 50 * (x[MIDDLE].mean((1, 2, 3)) - 0.5) - 10)
+    assert found.robust and found.image[12:20, 12:20].mean() - 0.5 > 0.2 * 64 / 49
+
+    stripes = 0.1 * (-1) ** torch.arange(32)  # A shift turns these into their opposite.
+    found, explanation = painting(stripes, lambda x: 500 * (x * stripes).mean((1, 2, 3)) - 2)
+    assert found.confident and found.robust is False and found.distance < 0.075
+    assert "is not robust" in " ".join(explanation.warnings) and "Not robust" in explanation._repr_html_()
+
+
+def test_odds_out_of_reach_are_stated(painting):
+    found, explanation = painting(torch.tensor(0.15), lambda x: brightness_lead(-2)(x).clamp(max=0.5))
+    assert found.flipped and not found.confident and found.distance < 0.08
+    assert "reaches odds of 4 for nevus" in " ".join(explanation.warnings) and "short of 4" in explanation._repr_html_()
+
+
+def test_robustness_is_unknown_without_queries(painting):
+    found, explanation = painting(torch.tensor(0.15), brightness_lead(-2), max_queries=6)
+    assert found.flipped and found.robust is None and "not checked" in explanation._repr_html_()
+
+
+def test_smallest_is_claimed_only_among_the_classes_searched(translator, classifier, unseen):
+    explainer = xi.TranslationExplainer(classifier, translator, 50)
+    assert "Only edits toward nevus were searched" in explainer.explain(unseen.images[1], toward="nevus").summary()[-1]
+    assert explainer.explain(unseen.images[1]).summary()[-1].startswith("The smallest edit found")

@@ -5,16 +5,19 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from xplain_i2i.abele import examples
+from xplain_i2i.abele import counters, examples
 from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.abele.neighbourhood import STRATEGIES, Neighbourhood, explore
 from xplain_i2i.abele.space import Point, Space, query_codes
 from xplain_i2i.abele.surrogate import fit_surrogate
 from xplain_i2i.classifier.wrapper import Classifier
+from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, check_odds, odds_setting
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.errors import XplainError, check_choice, check_count, either
-from xplain_i2i.explainer import BatchExplainer, Case, match_classes
-from xplain_i2i.results import AbeleExplanation
+from xplain_i2i.explainer import BatchExplainer, Case, checked_classifier, match_classes
+from xplain_i2i.nets.views import MIRROR
+from xplain_i2i.results import AbeleExplanation, Counterfactual
+from xplain_i2i.results.counterfactual import shortfalls
 from xplain_i2i.results.rules import Surrogate
 from xplain_i2i.saliency.search import SaliencyMap, learn_maps
 from xplain_i2i.stats import balanced_accuracy
@@ -25,8 +28,11 @@ MIN_QUERIES = 20
 DEFAULT_QUERIES = 400
 DEFAULT_QUERIES_PER_CLASS = 50
 FIDELITY_SHARE, MAX_FIDELITY_QUERIES = 0.1, 200
-SALIENCY_SHARE, MAX_SALIENCY_QUERIES = 0.25, 96
-# The authors' neighbourhood has 5,500 points. The last two queries are the prediction and the reconstruction.
+SALIENCY_SHARE, MAX_SALIENCY_QUERIES = 0.2, 96
+COUNTER_SHARE = 0.1
+COUNTER_QUERIES_PER_CLASS, MIN_COUNTER_QUERIES = 7, 20
+# The authors' neighbourhood has 5,500 points, of which the counter-exemplars' search takes a few here. The last two
+# queries are the prediction and the reconstruction.
 AUTHORS_QUERIES = 5500 + MAX_SALIENCY_QUERIES + MAX_FIDELITY_QUERIES + 2
 
 UNJUDGED_POINTS = 2000  # Chosen by eye. The surrogate learns from them at no cost in queries.
@@ -43,10 +49,11 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
     """Explains with a rule, exemplars and counter-exemplars from the latent space around the image.
 
     Args:
-        max_queries: 400 by default, or 50 for each class if that is more. A tenth measures fidelity, up to a quarter
-            makes the saliency map, and the rest builds the neighbourhood.
+        max_queries: 400 by default, or 50 for each class if that is more. A tenth measures fidelity, up to a tenth
+            refines the counter-exemplars, up to a fifth makes the saliency map, and the rest builds the neighbourhood.
         neighbourhood: "genetic", "random", "hybrid", "authors", or a `Neighbourhood` of your own.
         exemplars: the most exemplars to return.
+        odds: a counter-exemplar aims to make its class this many times as likely as the next. 1 stops at the boundary.
     """
 
     def __init__(
@@ -57,6 +64,7 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
         *,
         neighbourhood: str | Neighbourhood = "genetic",
         exemplars: int = 5,
+        odds: float = DEFAULT_ODDS,
     ) -> None:
         if not isinstance(autoencoder, Autoencoder):
             raise XplainError(
@@ -68,6 +76,8 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
         self.autoencoder = autoencoder
         self.neighbourhood = neighbourhood
         self.exemplars = check_count("exemplars", exemplars)
+        self.odds = check_odds(odds)
+        classifier = checked_classifier(classifier).for_classes(autoencoder.classes, "autoencoder")
         self._order = match_classes(classifier, autoencoder.classes, "autoencoder")
         if max_queries is None:
             usual_queries = max(DEFAULT_QUERIES, DEFAULT_QUERIES_PER_CLASS * len(self._order))
@@ -79,11 +89,12 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
         return self.autoencoder.device
 
     def settings(self) -> Json:
-        return super().settings() | {
+        own = {
             "neighbourhood": repr(self.neighbourhood),
             "exemplars": self.exemplars,
             "autoencoder": self.autoencoder.fingerprint(),
         }
+        return super().settings() | own | odds_setting(self.odds)
 
     def _explain_batch(self, cases: list[Case]) -> list[AbeleExplanation]:
         calibrated = not self.neighbourhood.authors
@@ -93,40 +104,56 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
 
         fidelity_queries = min(int(FIDELITY_SHARE * self.max_queries), MAX_FIDELITY_QUERIES)
         saliency_queries = min(int(SALIENCY_SHARE * self.max_queries), MAX_SALIENCY_QUERIES)
-        explore(spaces, self.neighbourhood, cases[0].query.left - fidelity_queries - saliency_queries)
+        for_classes = max(MIN_COUNTER_QUERIES, COUNTER_QUERIES_PER_CLASS * len(self._order))
+        counter_queries = min(int(COUNTER_SHARE * self.max_queries), for_classes)
+        for_later = fidelity_queries + counter_queries + saliency_queries
+        explore(spaces, self.neighbourhood, cases[0].query.left - for_later, self.odds)
         surrogates = [_fit_to_points(space) for space in spaces]
         fidelities = _measure_fidelity(spaces, surrogates, fidelity_queries)
+
+        searches = [
+            counters.CounterSearch(space, surrogate.rules(), self.odds, reserve=saliency_queries)
+            for space, surrogate in zip(spaces, surrogates, strict=True)
+        ]
+        counters.search(searches, mirror=MIRROR in self.autoencoder.spec.views)
         maps = learn_maps(cases)
-        return [self._result(*parts) for parts in zip(spaces, surrogates, fidelities, maps, strict=True)]
+        return [
+            self._result(spaces[row], surrogates[row], fidelities[row], searches[row].results(), maps[row])
+            for row in range(len(cases))
+        ]
 
     def _result(
-        self, space: Space, surrogate: Surrogate, fidelity: _Fidelity, saliency: SaliencyMap
+        self,
+        space: Space,
+        surrogate: Surrogate,
+        fidelity: _Fidelity,
+        found: list[counters.CounterExemplar],
+        saliency: SaliencyMap,
     ) -> AbeleExplanation:
         case = space.case
-        rules = surrogate.rules()
-        own_rule = next(rule for rule in rules if not rule.broken)
-        alike = examples.exemplars(space, own_rule, self.exemplars)
-        counters = examples.counter_exemplars(space, rules)
-        counterfactual_rules = [counter.rule for counter in counters]
-        unlike = [counter.point for counter in counters]
+        counterfactual_rules = [counter.rule for counter in found]
+        unlike = [counter.counterfactual for counter in found]
+        unlike_codes = [counter.code for counter in found]
+        own_rule = next(rule for rule in surrogate.rules() if not rule.broken)
+        alike = examples.exemplars(space, own_rule, self.exemplars, unlike)
 
         warnings = [] if self.autoencoder.quality.learned else [self.autoencoder.quality.verdict]
         warnings += _reconstruction_warnings(space) + fidelity.warnings
-        warnings += _missing_examples(space, alike, unlike) + saliency.warnings
+        warnings += _missing_examples(space, alike, unlike) + shortfalls(unlike) + saliency.warnings
         image = to_array(case.image)
         exemplars = [to_array(point.image) for point in alike]
         return AbeleExplanation(
             **case.fields(saliency.values, warnings),
-            sweeps=examples.sweeps(space, unlike),
+            sweeps=examples.sweeps(space, unlike_codes, unlike),
             code=space.code,
             surrogate=surrogate,
             rule=own_rule,
             counterfactual_rules=counterfactual_rules,
             exemplars=exemplars,
-            exemplar_codes=_codes_of(alike, space),
+            exemplar_codes=_stacked([point.code for point in alike], space),
             exemplar_probabilities=[float(point.probabilities.max()) for point in alike],
-            counter_exemplars=[case.counterfactual(point.image, point.label, point.probabilities) for point in unlike],
-            counter_exemplar_codes=_codes_of(unlike, space),
+            counter_exemplars=unlike,
+            counter_exemplar_codes=_stacked(unlike_codes, space),
             median_saliency=np.median(image - np.stack(exemplars or [image]), axis=0),
             fidelity=fidelity.accuracy,
             fidelity_points=fidelity.point_count,
@@ -134,8 +161,8 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
         )
 
 
-def _codes_of(points: list[Point], space: Space) -> np.ndarray:
-    return np.array([point.code for point in points], np.float32).reshape(-1, len(space.code))
+def _stacked(codes: list[np.ndarray], space: Space) -> np.ndarray:
+    return np.array(codes, np.float32).reshape(-1, len(space.code))
 
 
 def _fit_to_points(space: Space) -> Surrogate:
@@ -178,7 +205,7 @@ def _reconstruction_warnings(space: Space) -> list[str]:
     ]
 
 
-def _missing_examples(space: Space, alike: list[Point], unlike: list[Point]) -> list[str]:
+def _missing_examples(space: Space, alike: list[Point], unlike: list[Counterfactual]) -> list[str]:
     """Say which examples were not found, and why."""
     case = space.case
     tried = f"none of the {len(space.points)} edits tried"
@@ -186,8 +213,8 @@ def _missing_examples(space: Space, alike: list[Point], unlike: list[Point]) -> 
     if not alike:
         lines.append(f"No exemplar: {tried} both satisfies the rule and is called {case.classes[case.prediction]}.")
 
-    reached = {point.label for point in unlike}
-    missed = [case.classes[label] for label in case.toward if label not in reached]
+    reached = {counter.target for counter in unlike}
+    missed = [case.classes[label] for label in case.toward if case.classes[label] not in reached]
     never_chosen = [name for name in missed if not examples.confirmed(space, name)]
     without_rule = [name for name in missed if name not in never_chosen]
     if never_chosen:

@@ -58,8 +58,8 @@ STRATEGIES = {
 }
 
 
-def explore(spaces: Sequence[Space], settings: Neighbourhood, budget: int) -> None:
-    """Add judged points to each space, for at most `budget` queries in each."""
+def explore(spaces: Sequence[Space], settings: Neighbourhood, budget: int, odds: float) -> None:
+    """Add judged points to each space, for at most `budget` queries in each. `odds` is the counter-exemplars' aim."""
     last_query = {space: space.case.query.spent + budget for space in spaces}
 
     def query_within_budget(codes: list[np.ndarray]) -> None:
@@ -80,7 +80,7 @@ def explore(spaces: Sequence[Space], settings: Neighbourhood, budget: int) -> No
     if first_count:
         query_within_budget([_first_codes(space, first_count) for space in spaces])
     population_size = max(2, (genetic_budget - first_count) // (2 * settings.generations))
-    evolutions = [_Evolution(space, settings, population_size) for space in spaces]
+    evolutions = [_Evolution(space, settings, population_size, odds) for space in spaces]
     for _ in range(settings.generations):
         query_within_budget([evolution.next_generation() for evolution in evolutions])
 
@@ -109,10 +109,11 @@ class _Individual(list[float]):
 class _Evolution:
     """Two populations around one image. One is bred to keep the image's class, and the other to change it."""
 
-    def __init__(self, space: Space, settings: Neighbourhood, population_size: int) -> None:
+    def __init__(self, space: Space, settings: Neighbourhood, population_size: int, odds: float) -> None:
         self.space = space
         self.settings = settings
         self.population_size = population_size
+        self.wanted_lead = float(np.log(odds))
         self.generator = random.Random(int(space.case.rng.integers(2**63)))
         self.keeping = self.changing = np.empty((0, len(space.code)))
 
@@ -126,10 +127,10 @@ class _Evolution:
     def _parents(self, last_generation: np.ndarray, keeps_class: bool) -> list[_Individual]:
         """The authors replace each generation. Otherwise every point so far may be a parent."""
         if self.settings.authors:
-            points, fitness = self.space.points_at(last_generation), _authors_fitness
+            points, fitness = self.space.points_at(last_generation), self._authors_fitness
         else:
-            points, fitness = self.space.points, _boundary_fitness
-        parents = [_Individual(point.code, fitness(self.space, point, keeps_class)) for point in points]
+            points, fitness = self.space.points, self._boundary_fitness
+        parents = [_Individual(point.code, fitness(point, keeps_class)) for point in points]
         return parents or [_Individual(self.space.code)]
 
     def _breed(self, parents: list[_Individual]) -> np.ndarray:
@@ -160,25 +161,25 @@ class _Evolution:
         turned = offset + random.uniform(MIN_TURN, MAX_TURN) * reach * _unit(to_real_code)
         child[:] = self.space.code + random.uniform(MIN_STRETCH, MAX_STRETCH) * reach * _unit(turned)
 
+    def _boundary_fitness(self, point: Point, keeps_class: bool) -> float:
+        """Being on the wanted side counts most, then being near the boundary or the odds, then being near the image."""
+        case = self.space.case
+        on_right_side = point.label == case.prediction if keeps_class else point.label in case.toward
+        wanted_margin = 0.0 if keeps_class else -self.wanted_lead
+        off_target = np.tanh(abs(point.margins[case.prediction] - wanted_margin) / BOUNDARY_WIDTH)
+        from_image = np.sqrt(np.mean(np.square(point.code - self.space.code)))
+        return float(RIGHT_SIDE_REWARD * on_right_side - off_target - DISTANCE_PENALTY * from_image)
 
-def _boundary_fitness(space: Space, point: Point, keeps_class: bool) -> float:
-    """Being on the wanted side counts most, then being near the decision boundary, then being near the image."""
-    case = space.case
-    on_right_side = point.label == case.prediction if keeps_class else point.label in case.toward
-    from_boundary = np.tanh(abs(point.margins[case.prediction]) / BOUNDARY_WIDTH)
-    from_image = np.sqrt(np.mean(np.square(point.code - space.code)))
-    return float(RIGHT_SIDE_REWARD * on_right_side - from_boundary - DISTANCE_PENALTY * from_image)
-
-
-def _authors_fitness(space: Space, point: Point, keeps_class: bool) -> float:
-    """Nearness to the image and being on the wanted side count equally. An exact copy earns nothing for nearness."""
-    total_variance = max(np.var(space.code) + np.var(point.code), TINY)
-    gap = 0.5 * np.var(space.code - point.code) / total_variance
-    nearness = _soft_step(1 - gap)
-    agreement = _soft_step(float(point.label == space.case.prediction))
-    if not keeps_class:
-        return (nearness + 1 - agreement) / 2
-    return (nearness + agreement) / 2 if gap > 0 else agreement / 2
+    def _authors_fitness(self, point: Point, keeps_class: bool) -> float:
+        """Nearness to the image and being on the wanted side count equally. A copy earns nothing for nearness."""
+        own_code = self.space.code
+        total_variance = max(np.var(own_code) + np.var(point.code), TINY)
+        gap = 0.5 * np.var(own_code - point.code) / total_variance
+        nearness = _soft_step(1 - gap)
+        agreement = _soft_step(float(point.label == self.space.case.prediction))
+        if not keeps_class:
+            return (nearness + 1 - agreement) / 2
+        return (nearness + agreement) / 2 if gap > 0 else agreement / 2
 
 
 def _soft_step(value: float) -> float:

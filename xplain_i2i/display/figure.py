@@ -1,14 +1,16 @@
 """Matplotlib figures. They are made without pyplot, so they need no display and are never left open."""
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from xplain_i2i.display.layout import BAR_HEIGHT, TILE_WIDTH, Layout
+from xplain_i2i.display.layout import BAR_HEIGHT, TILE_WIDTH, viewable_layout
 from xplain_i2i.display.maps import as_bytes
 from xplain_i2i.display.sheet import Sheet, printable, shortened
 
@@ -17,6 +19,8 @@ DOTS_PER_INCH = 100
 SHEET_DOTS_PER_INCH = 110
 MONTAGE_CELL = 1.25
 MONTAGE_HEADING = 0.3
+MAX_UNWRAPPED_COLUMNS = 16
+MAX_MONTAGE_PIXELS = 4000  # On either side.
 MAX_HEADING_LETTERS = 18
 CURVES_PANEL_WIDTH, CURVES_HEIGHT = 4.2, 3.2
 
@@ -36,7 +40,7 @@ def png(figure: Figure) -> bytes:
 
 def draw(sheet: Sheet) -> Figure:
     """Draw a sheet, apart from what only HTML can show."""
-    layout = Layout(sheet)
+    layout = viewable_layout(sheet)
     width, height = layout.width, layout.height
     figure = NotebookFigure(figsize=(width, height), dpi=SHEET_DOTS_PER_INCH, facecolor="white")
     inches = figure.dpi_scale_trans
@@ -64,11 +68,25 @@ def draw(sheet: Sheet) -> Figure:
 
 
 def montage(images: np.ndarray, headings: Sequence[str]) -> Figure:
-    """Draw a plain grid of rows × columns images, with a heading over each column."""
+    """Draw a grid of rows × columns images, with a heading over each column. A wide one wraps into bands."""
     rows, columns = images.shape[:2]
-    height = MONTAGE_CELL * rows + MONTAGE_HEADING
-    figure = NotebookFigure(figsize=(MONTAGE_CELL * columns, height), dpi=DOTS_PER_INCH)
-    axes = figure.add_axes((0, 0, 1, 1 - MONTAGE_HEADING / height))
+    columns_for_a_square = math.ceil(math.sqrt(rows * columns))
+    band_columns = min(columns, max(MAX_UNWRAPPED_COLUMNS, columns_for_a_square))
+    band_starts = range(0, columns, band_columns)
+    band_height = MONTAGE_CELL * rows + MONTAGE_HEADING
+    width, height = MONTAGE_CELL * band_columns, band_height * len(band_starts)
+    dots_per_inch = min(DOTS_PER_INCH, MAX_MONTAGE_PIXELS // max(width, height))
+    figure = NotebookFigure(figsize=(width, height), dpi=dots_per_inch)
+    for number, start in enumerate(band_starts, 1):
+        band = images[:, start : start + band_columns]
+        bottom = 1 - number * band_height / height
+        axes = figure.add_axes((0, bottom, band.shape[1] / band_columns, MONTAGE_CELL * rows / height))
+        _draw_band(axes, band, headings[start : start + band_columns])
+    return figure
+
+
+def _draw_band(axes: Axes, images: np.ndarray, headings: Sequence[str]) -> None:
+    rows, columns = images.shape[:2]
     bordered = np.pad(images, ((0, 0), (0, 0), (1, 1), (1, 1), (0, 0)), constant_values=1)
     grid = np.vstack([np.hstack(list(row)) for row in bordered])
     axes.imshow(as_bytes(grid), extent=(0, columns, 0, rows))
@@ -76,7 +94,6 @@ def montage(images: np.ndarray, headings: Sequence[str]) -> Figure:
     for column, heading in enumerate(headings):
         words = shortened(printable(heading), MAX_HEADING_LETTERS)
         axes.text(column + 0.5, rows + 0.07, words, ha="center", size=8, parse_math=False, usetex=False)
-    return figure
 
 
 def curves(history: Sequence[Mapping[str, object]]) -> Figure:

@@ -12,6 +12,9 @@ from xplain_i2i.display.sheet import Bar, Sheet, Tile, printable
 TILE_WIDTH = 1.55
 MAX_PICTURE_HEIGHT = 2 * TILE_WIDTH
 MIN_COLUMNS, MAX_COLUMNS = 4, 9
+MAX_HEIGHT = 40.0  # About 4,400 px.
+LAST_SECTION_ROOM = 12.0  # A section is not begun any nearer to that height, since one row can be nearly this tall.
+ROW_LIMITS = (8, 4, 2, 1)  # The rows for each section that are tried in turn, if a sheet does not fit whole.
 MARGIN = 0.25
 COLUMN_GAP = 0.14
 SECTION_GAP = 0.15
@@ -69,10 +72,12 @@ class Box(NamedTuple):
 class Layout:
     """Everything that a sheet's figure shows, with its place. Each step takes a `y` and returns the one below it."""
 
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: Sheet, max_rows: int | None = None) -> None:
+        """With `max_rows`, longer sections are cut short, and those that would start too far down are left out."""
         self.texts: list[Text] = []
         self.pictures: list[Picture] = []
         self.boxes: list[Box] = []
+        self.lacks_sections = False
         sections = [section for section in sheet.sections if not section.sliders]
         most_tiles = max((len(section.tiles) for section in sections), default=0)
         columns = min(max(most_tiles, MIN_COLUMNS), MAX_COLUMNS)
@@ -81,11 +86,18 @@ class Layout:
         y = self._text(sheet.title, MARGIN, MARGIN, text_width, TITLE) + PICTURE_GAP
         y = self._text("\n".join(sheet.summary), MARGIN, y, text_width, SUMMARY)
         y = self._text("\n".join(sheet.warnings), MARGIN, y, text_width, WARNING)
-        for section in sections:
+        for number, section in enumerate(sections):
+            if max_rows is not None and y > MAX_HEIGHT - LAST_SECTION_ROOM:
+                y = self._text(_left_out(len(sections) - number, "sections"), MARGIN, y + ROW_GAP, text_width, SUMMARY)
+                self.lacks_sections = True
+                break
             y = self._text(section.title, MARGIN, y + SECTION_GAP, text_width, SECTION_TITLE)
             y = self._text(section.caption, MARGIN, y, text_width, SECTION_CAPTION)
-            for start in range(0, len(section.tiles), columns):
-                y = self._row(section.tiles[start : start + columns], y + ROW_GAP)
+            tiles = section.tiles if max_rows is None else section.tiles[: max_rows * columns]
+            for start in range(0, len(tiles), columns):
+                y = self._row(tiles[start : start + columns], y + ROW_GAP)
+            if len(tiles) < len(section.tiles):
+                y = self._text(_left_out(len(section.tiles) - len(tiles), "tiles"), MARGIN, y, text_width, SUMMARY)
         self.width = text_width + 2 * MARGIN
         self.height = y + MARGIN
 
@@ -123,3 +135,16 @@ class Layout:
         self.texts.append(Text(x + BAR_PADDING, y + BAR_BASELINE, printable(bar.short_label), BAR_TEXT))
         self.texts.append(Text(x + TILE_WIDTH - BAR_PADDING, y + BAR_BASELINE, bar.value, BAR_TEXT, "right"))
         return y + BAR_HEIGHT + BAR_GAP
+
+
+def viewable_layout(sheet: Sheet) -> Layout:
+    """Lay out as much of the sheet as fits on a page that an image viewer can show."""
+    for max_rows in (None, *ROW_LIMITS):
+        layout = Layout(sheet, max_rows)
+        if layout.height <= MAX_HEIGHT and not layout.lacks_sections:
+            break
+    return layout
+
+
+def _left_out(count: int, parts: str) -> str:
+    return f"{count} more {parts} do not fit in this figure."

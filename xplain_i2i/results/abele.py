@@ -8,7 +8,7 @@ import pandas as pd
 from xplain_i2i.display import maps
 from xplain_i2i.display.sheet import Bar, Section, Tile
 from xplain_i2i.results import codec
-from xplain_i2i.results.counterfactual import Counterfactual
+from xplain_i2i.results.counterfactual import Counterfactual, edit_columns
 from xplain_i2i.results.explanation import Explanation
 from xplain_i2i.results.pictures import HasPictures
 from xplain_i2i.results.rules import Rule, Surrogate
@@ -51,10 +51,9 @@ class AbeleExplanation(Explanation):
 
     def to_frame(self) -> pd.DataFrame:
         rules = {rule.outcome: repr(rule) for rule in [self.rule, *self.counterfactual_rules]}
-        distances = {item.target: item.distance for item in self.counter_exemplars}
         table = super().to_frame()
         table["rule"] = pd.Series(rules)
-        table["counterfactual_distance"] = pd.Series(distances, dtype=float)
+        table = table.assign(**edit_columns(self.counter_exemplars))
         table["fidelity"] = self.fidelity
         return table
 
@@ -91,8 +90,11 @@ class AbeleExplanation(Explanation):
 
     def _counter_exemplar_section(self) -> Section:
         title = "Counter-exemplars: edits that change the classifier's mind"
-        caption = "Each satisfies the counterfactual rule beneath it and was confirmed by the classifier."
-        notes = ["If " + "\nand ".join(map(repr, rule.conditions)) for rule in self.counterfactual_rules]
+        caption = "Each satisfies the counterfactual rule beneath it."
+        notes = []
+        for counter, rule in zip(self.counter_exemplars, self.counterfactual_rules, strict=True):
+            premise = "\nand ".join(map(repr, rule.conditions))
+            notes.append(f"{counter.verdict}\nIf {premise}")
         return self._tiles.counterfactual_section(title, caption, self.counter_exemplars, notes)
 
     def _strip_section(self, name: str) -> Section:

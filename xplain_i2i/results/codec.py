@@ -10,7 +10,8 @@ import pandas as pd
 import torch
 
 from xplain_i2i.errors import XplainError
-from xplain_i2i.storage import Tensors, packed
+from xplain_i2i.results.packing import Packed, pack, unpack
+from xplain_i2i.storage import Json, Tensors, packed
 
 _saveable_classes: dict[str, type] = {}
 
@@ -33,6 +34,8 @@ def encode(value: object, tensors: Tensors) -> Any:
         return [encode(item, tensors) for item in value]
     if isinstance(value, dict):
         return {"type": "dict", "items": {key: encode(item, tensors) for key, item in value.items()}}
+    if isinstance(value, np.ndarray) and value.ndim == 3 and value.dtype == np.float32 and value.size:
+        return _encode_image(np.asarray(value), tensors)
     if isinstance(value, np.ndarray):
         key = str(len(tensors))
         tensors[key] = torch.from_numpy(value.copy())
@@ -55,6 +58,8 @@ def decode(content: object, tensors: Tensors) -> object:
             return {key: decode(item, tensors) for key, item in items.items()}
         case {"type": "array", "key": key}:
             return tensors[key].numpy()
+        case {"type": "image", "key": key, "stored_as": stored_as, "shape": shape}:
+            return unpack(Packed(stored_as, tensors[key].numpy().tobytes()), shape)
         case {"type": "table", "axes": axes, "values": values}:
             table_class = pd.Series if len(axes) == 1 else pd.DataFrame
             return table_class(decode(values, tensors), *axes)
@@ -71,3 +76,11 @@ def digest(value: object) -> str:
     tensors: Tensors = {}
     content = json.dumps(encode(value, tensors), sort_keys=True)
     return hashlib.sha256(content.encode() + packed(tensors)).hexdigest()
+
+
+def _encode_image(image: np.ndarray, tensors: Tensors) -> Json:
+    """The key comes from the content, so an image that a result holds twice is stored once."""
+    stored_as, content = pack(image)
+    key = hashlib.sha256(content).hexdigest()
+    tensors[key] = torch.frombuffer(bytearray(content), dtype=torch.uint8)
+    return {"type": "image", "key": key, "stored_as": stored_as, "shape": list(image.shape)}

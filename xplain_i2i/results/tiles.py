@@ -16,6 +16,8 @@ CLASSES_UNDER_INPUT = 3
 HEAT_QUANTILE = 0.99  # Of the changes. Anything larger has the hottest colour.
 MIN_HEAT_RANGE = 0.02  # It keeps a change too small to see from looking large.
 
+VERDICT_KEY = "Odds compare its class with the next. A robust flip also holds after JPEG and after a small shift."
+
 
 class HeatMaps(NamedTuple):
     images: list[np.ndarray]
@@ -55,7 +57,7 @@ class Tiles:
         for edit, heat_map, note in zip(edits, heat_maps.images, notes, strict=True):
             bars = [distance_bar(edit.distance, largest), self.probability_bar(edit.target, edit.probabilities)]
             tiles.append(Tile(edit.target, [edit.image, heat_map], bars, note, "plain" if edit.flipped else "failed"))
-        return Section(title, f"{caption} Below each, {heat_maps.key}.", tiles)
+        return Section(title, f"{caption} {VERDICT_KEY} Below each, {heat_maps.key}.", tiles)
 
     def slider_sections(self, edits: Sequence[Counterfactual], sweeps: Mapping[str, Sweep]) -> list[Section]:
         """Return a section with a slider for each edit that has a sweep, or no section if none has."""

@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 
 from xplain_i2i.display.sheet import Section, Tile
-from xplain_i2i.results.counterfactual import Counterfactual
+from xplain_i2i.errors import either
+from xplain_i2i.results.counterfactual import Counterfactual, edit_columns
 from xplain_i2i.results.explanation import Explanation
 from xplain_i2i.results.tiles import distance_bar
+
+MAX_CLASSES_IN_OWN_ORDER = 17  # Two rows of a figure, which may show no more. A longer list is sorted by distance.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -20,7 +23,7 @@ class TranslationExplanation(Explanation):
     translation_probabilities: pd.DataFrame
     """What the classifier says of each translation: a row for each translation, a column for each class."""
     counterfactuals: dict[str, Counterfactual]
-    """For each other class, the smallest edit found that makes the classifier choose it."""
+    """For each class that was searched, the smallest edit found that makes the classifier choose it robustly."""
 
     @property
     def nearest(self) -> str:
@@ -37,8 +40,7 @@ class TranslationExplanation(Explanation):
         table["distance"] = self.distances
         table["translation_prediction"] = self.translation_probabilities.idxmax(axis=1)
         table["flipped"] = pd.Series({edit.target: edit.flipped for edit in edits}, dtype="boolean")
-        table["counterfactual_distance"] = pd.Series({edit.target: edit.distance for edit in edits}, dtype=float)
-        return table
+        return table.assign(**edit_columns(edits))
 
     def edits(self) -> list[Counterfactual]:
         return list(self.counterfactuals.values())
@@ -47,25 +49,43 @@ class TranslationExplanation(Explanation):
         lines = super().summary()
         if self.agrees:
             lines.append(f"The distances agree: the image needs the least change to look like {self.nearest}.")
-        flipped = [edit for edit in self.edits() if edit.flipped]
-        if flipped:
-            closest = min(flipped, key=lambda edit: edit.distance)
-            lines.append(f"The smallest edit that changes its mind leads to {closest.target} ({closest.distance:.3f}).")
+        if any(edit.flipped for edit in self.edits()):
+            lines.append(self._smallest_edit())
         return lines
+
+    def _smallest_edit(self) -> str:
+        """Name the smallest edit, and claim no more than was searched. A weak flip is no match for a confident one."""
+        flipped = [edit for edit in self.edits() if edit.flipped]
+        confident = [edit for edit in flipped if edit.confident]
+        smallest = min(confident or flipped, key=lambda edit: edit.distance)
+        effect = (
+            f"reaches odds of {smallest.wanted_odds:g}"
+            if confident and smallest.wanted_odds > 1
+            else "changes its mind"
+        )
+        finding = f"smallest edit found that {effect} leads to {smallest.target} ({smallest.distance:.3f})."
+        if len(self.counterfactuals) == len(self.probabilities) - 1:
+            return f"The {finding}"
+        return f"Only edits toward {either(list(self.counterfactuals))} were searched. Among those, the {finding}"
 
     def _sections(self) -> list[Section]:
         edits = self.edits()
-        notes = ["Confirmed" if edit.flipped else f"Not reached: classifier says {edit.prediction}" for edit in edits]
-        title = "The smallest edit that changes the classifier's mind"
-        smallest = self._tiles.counterfactual_section(
-            title, "Each image was checked with the classifier.", edits, notes
-        )
-        return [self._translation_section(), smallest, *self._tiles.slider_sections(edits, self.sweeps)]
+        if len(edits) > MAX_CLASSES_IN_OWN_ORDER:
+            edits.sort(key=lambda edit: (not edit.confident, edit.distance))
+        sections = [self._translation_section()]
+        if edits:
+            title = "The smallest edit found toward each class"
+            caption = "Each image was checked with the classifier."
+            sections.append(self._tiles.counterfactual_section(title, caption, edits, [edit.verdict for edit in edits]))
+        return sections + self._tiles.slider_sections(edits, self.sweeps)
 
     def _translation_section(self) -> Section:
-        heat_maps = self._tiles.heat_maps(list(self.translations.values()))
+        names = list(self.translations)
+        if len(names) > MAX_CLASSES_IN_OWN_ORDER:
+            names.sort(key=lambda name: (name != self.prediction, self.distances[name]))
+        heat_maps = self._tiles.heat_maps([self.translations[name] for name in names])
         tiles = [self._tiles.input(self.saliency)]
-        for name, heat_map in zip(self.translations, heat_maps.images, strict=True):
+        for name, heat_map in zip(names, heat_maps.images, strict=True):
             tiles.append(self._translation_tile(name, heat_map))
         caption = (
             f"Below each, {heat_maps.key}. Distance is the mean change of a pixel. Probability is the classifier's for "

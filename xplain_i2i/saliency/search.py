@@ -17,7 +17,6 @@ from xplain_i2i.edits.fills import blurred
 from xplain_i2i.explainer import Case, query_together
 from xplain_i2i.saliency.posterior import TINY, RegionPosterior
 from xplain_i2i.saliency.regions import Regions
-from xplain_i2i.stats import log_odds
 
 QUERIES = 128  # A map's usual budget. On marrow cells, six times as many gained only a tenth.
 
@@ -90,7 +89,7 @@ class _Search:
         """Take in the classifier's answers for the images that `ask` returned."""
         if not len(probabilities):
             return
-        answers = log_odds(probabilities, self.case.target)
+        answers = self.case.classifier.log_odds(probabilities, self.case.target)
         self.posterior.update(self.shown, self.is_deletion, answers)
         # Where the target still wins, less can be shown next time.
         steering = answers[~self.is_deletion].clip(-MAX_STEERING_LOG_ODDS, MAX_STEERING_LOG_ODDS)

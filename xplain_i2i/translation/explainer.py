@@ -6,33 +6,46 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.classifier.wrapper import Classifier
+from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, Goal, check_odds, odds_setting
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
 from xplain_i2i.errors import XplainError, check_count, either
-from xplain_i2i.explainer import BatchExplainer, Case, match_classes, query_together
+from xplain_i2i.explainer import BatchExplainer, Case, checked_classifier, match_classes, query_together
 from xplain_i2i.results import Counterfactual, TranslationExplanation
+from xplain_i2i.results.counterfactual import shortfalls
 from xplain_i2i.saliency.search import SaliencyMap, learn_maps
 from xplain_i2i.storage import Json
 from xplain_i2i.translation.search import Path, search
 from xplain_i2i.translation.translator import Translator
 
-# The default budget was chosen by eye, to leave about 100 queries for the saliency map.
+# The default budget was chosen by eye, and so was the part of it that the search tries to leave for the saliency map.
 BASE_QUERIES = 100
 QUERIES_PER_CLASS = 10
+SALIENCY_SHARE, MAX_SALIENCY_RESERVE = 0.4, 64
 
 
 class TranslationExplainer(BatchExplainer[TranslationExplanation]):
-    """Redraws the image as each class, and finds the smallest edits that change the classifier's mind.
+    """Redraws the image as each class, and finds small, robust edits that change the classifier's mind.
 
     Args:
         max_queries: by default 100, and 10 more for each class. The translations are checked first, then
             counterfactuals are searched for, and what is left goes to the saliency map.
+        odds: a counterfactual aims to make its class this many times as likely as the next. 1 stops at the boundary.
     """
 
-    def __init__(self, classifier: Classifier, translator: Translator, max_queries: int | None = None) -> None:
+    def __init__(
+        self,
+        classifier: Classifier,
+        translator: Translator,
+        max_queries: int | None = None,
+        *,
+        odds: float = DEFAULT_ODDS,
+    ) -> None:
         if not isinstance(translator, Translator):
             raise XplainError(f"Expected a Translator, not a {type(translator).__name__}. Use Translator.fit or .load.")
         self.translator = translator
+        self.odds = check_odds(odds)
+        classifier = checked_classifier(classifier).for_classes(translator.classes, "translator")
         self._order = match_classes(classifier, translator.classes, "translator")
         class_count = len(self._order)
         if max_queries is None:
@@ -44,7 +57,7 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
         return self.translator.device
 
     def settings(self) -> Json:
-        return super().settings() | {"translator": self.translator.fingerprint()}
+        return super().settings() | {"translator": self.translator.fingerprint()} | odds_setting(self.odds)
 
     def _explain_batch(self, cases: list[Case]) -> list[TranslationExplanation]:
         images = torch.stack([case.image for case in cases])
@@ -52,15 +65,18 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
         translations = with_channels(translations, images.shape[1]).clamp(0, 1)
         probabilities = query_together(cases, list(translations))
 
+        reserve = min(int(SALIENCY_SHARE * self.max_queries), MAX_SALIENCY_RESERVE)
         paths = []
         for case, own_translations, answers in zip(cases, translations, probabilities, strict=True):
-            paths += [Path(case, target, own_translations[target], answers[target]) for target in case.toward]
+            for target in case.toward:
+                goal = Goal(case, target, self.odds, reserve)
+                paths.append(Path(goal, own_translations[target], answers[target]))
         search(paths, self.translator, self._order)
         maps = learn_maps(cases)
 
         results = []
         for row, case in enumerate(cases):
-            own_paths = [path for path in paths if path.case is case]
+            own_paths = [path for path in paths if path.goal.case is case]
             results.append(self._result(case, translations[row], probabilities[row], own_paths, maps[row]))
         return results
 
@@ -68,11 +84,11 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
         self, case: Case, translations: Tensor, probabilities: np.ndarray, paths: list[Path], saliency: SaliencyMap
     ) -> TranslationExplanation:
         distances = case.series(distance(translations, case.image).cpu().numpy())
-        counterfactuals = {case.classes[path.target]: path.counterfactual() for path in paths}
+        counterfactuals = {case.classes[path.goal.target]: path.goal.counterfactual() for path in paths}
         warnings = self._warnings(case, distances, counterfactuals) + saliency.warnings
         return TranslationExplanation(
             **case.fields(saliency.values, warnings),
-            sweeps={case.classes[path.target]: path.sweep() for path in paths},
+            sweeps={case.classes[path.goal.target]: path.sweep() for path in paths},
             translations=dict(zip(case.classes, to_array(translations), strict=True)),
             distances=distances,
             translation_probabilities=pd.DataFrame(probabilities, index=case.classes, columns=case.classes),
@@ -90,4 +106,4 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
         missed = [name for name, found in counterfactuals.items() if not found.flipped]
         if missed:
             lines.append(f"No edit that was tried makes the classifier choose {either(missed)}.")
-        return lines
+        return lines + shortfalls(list(counterfactuals.values()))

@@ -1,164 +1,183 @@
-"""Find the smallest edit that makes the black box choose each class."""
+"""Find a small, robust edit that makes the black box choose each class.
 
-from collections import Counter
-from typing import NamedTuple
+The search first adds passes of the editor until the wanted odds are reached. It then drops the parts of that edit which
+do little work, weakens the rest as far as the odds allow, and checks that the flip survives ordinary handling.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from xplain_i2i.counterfactuals.goal import Candidate, Goal
+from xplain_i2i.counterfactuals.rays import Ray, Trial, narrow, try_strengths
+from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, make_robust
 from xplain_i2i.data.decode import to_array
-from xplain_i2i.data.pixels import distance, with_channels
+from xplain_i2i.data.pixels import batch_size
 from xplain_i2i.edits.edit import Edit
-from xplain_i2i.explainer import CLEAR_MARGIN, Case, query_together
-from xplain_i2i.results import Counterfactual, Sweep
-from xplain_i2i.stats import margins
+from xplain_i2i.nets.views import MIRROR
+from xplain_i2i.results import Sweep
+from xplain_i2i.translation.route import Route
 from xplain_i2i.translation.translator import Translator
 
 # These were chosen by eye.
 MAX_PASSES = 6
-HALVINGS = 4
-MIN_SLIDER_STEP = 0.04  # As a share of the farthest image's distance.
+MAX_STRENGTH = 1.5  # The editor learns at strengths up to 1, and its pictures coarsen well beyond that.
+ROUGH_STEPS, FINE_STEPS = 2, 4  # The most queries that narrow the strength before parts are dropped, and after.
+MIN_FINE_STEPS = 2  # Parts are tried only while this many queries remain for those steps.
+CONFINING_STEPS = 3
+FIRST_DROPPED_SHARE = 0.4  # Of the change, in the first of those steps. It halves after each step that fails.
+MAX_SLIDER_STOPS = 5
+MIN_SLIDER_STEP = 0.08  # As a share of the farthest stop's distance.
+
+# A part is idle if its share of the effect is under this times its share of the distance. On 16 dermoscopy training
+# images, twice this ratio gave edits that were no smaller and that a second model noticed less.
+IDLE_RATIO = 0.25
 
 
-class Candidate(NamedTuple):
-    image: Tensor
-    probabilities: np.ndarray
-    lead: float
-    """The target's log-odds against its strongest rival."""
-    distance: float
-
-    @property
-    def flips(self) -> bool:
-        return self.lead > CLEAR_MARGIN
+class _RouteRay(Ray):
+    def __init__(self, goal: Goal, route: Route) -> None:
+        super().__init__(goal, route.draw, 0.0, MAX_STRENGTH)
+        self.route = route
 
 
 class Path:
-    """The editor's passes toward one class, each of which starts where the last ended."""
+    """The search toward one class for one case."""
 
-    edit: Edit
+    ray: _RouteRay
+    """The edit as it stands."""
 
-    def __init__(self, case: Case, target: int, translation: Tensor, probabilities: np.ndarray) -> None:
-        self.case, self.target = case, target
-        self.start, self.rival = case.image, case.prediction
-        self.too_weak = 0.0
-        self.strong_enough: float | None = None
-        self.best = self._candidate(translation, probabilities)
-        self.milestones = [self.best]
-        self.tried: list[tuple[Edit, Candidate]] = []
-        self.next_start: Candidate | None = None
+    def __init__(self, goal: Goal, translation: Tensor, probabilities: np.ndarray) -> None:
+        self.goal = goal
+        self.translation = goal.add(translation, probabilities)
+        self.rays: list[_RouteRay] = []
+        self.ray = _RouteRay(goal, Route(goal.case.image))
+        self.dropped_share = FIRST_DROPPED_SHARE
 
-    def begin_pass(self, edit: Edit) -> None:
-        self.edit, self.too_weak = edit, 0.0
-        self.tried, self.next_start = [], None
-
-    def end_pass(self) -> None:
-        if self.strong_enough is None and self.next_start is not None:
-            self.milestones.append(self.next_start)
-            self.start = self.next_start.image
-            self.rival = int(self.next_start.probabilities.argmax())
-
-    def record(self, edit: Edit, strength: float, image: Tensor, probabilities: np.ndarray) -> None:
-        candidate = self._candidate(image, probabilities)
-        self.tried.append((edit, candidate))
-        self.best = max(self.best, candidate, key=_rank)
-        if candidate.flips:
-            if edit is self.edit:
-                self.strong_enough = strength
-            elif self.strong_enough is None:
-                self.edit, self.too_weak, self.strong_enough = edit, 0.0, strength
-        elif strength < 1:
-            self.too_weak = strength
-        elif self.next_start is None or candidate.lead > self.next_start.lead:
-            self.next_start = candidate
-
-    def counterfactual(self) -> Counterfactual:
-        return self.case.counterfactual(self.best.image, self.target, self.best.probabilities)
+    def new_ray(self, route: Route) -> _RouteRay:
+        self.rays.append(_RouteRay(self.goal, route))
+        return self.rays[-1]
 
     def sweep(self) -> Sweep:
-        """Return the judged images along the path, without those that hardly differ from another."""
-        candidates = self.milestones + [candidate for edit, candidate in self.tried if edit is self.edit]
-        min_step = MIN_SLIDER_STEP * max(candidate.distance for candidate in [self.best, *candidates])
-        kept = [self.best]
-        for candidate in candidates:
-            if all(abs(candidate.distance - other.distance) > min_step for other in kept):
-                kept.append(candidate)
-        kept.sort(key=lambda candidate: candidate.distance)
-        return Sweep([to_array(stop.image) for stop in kept], np.stack([stop.probabilities for stop in kept]))
-
-    def _candidate(self, image: Tensor, probabilities: np.ndarray) -> Candidate:
-        lead = float(margins(probabilities)[self.target])
-        return Candidate(image, probabilities, lead, float(distance(image, self.case.image)))
+        """Return the slider's stops: the counterfactual, the translation, and judged images that differ from those."""
+        best = self.goal.best()
+        alike = [candidate for ray in self.rays if ray.strength_of(best) for candidate in ray.tried.values()]
+        min_step = MIN_SLIDER_STEP * max(best.distance, self.translation.distance)
+        stops = [best]
+        for candidate in [self.translation, *reversed(alike), *self.goal.candidates]:
+            is_distinct = all(abs(candidate.distance - stop.distance) > min_step for stop in stops)
+            if is_distinct and len(stops) < MAX_SLIDER_STOPS:
+                stops.append(candidate)
+        stops.sort(key=lambda stop: stop.distance)
+        return Sweep([to_array(stop.image) for stop in stops], np.stack([stop.probabilities for stop in stops]))
 
 
-class _Trial(NamedTuple):
-    path: Path
-    edit: Edit
-    strength: float
-
-
-def search(paths: list[Path], translator: Translator, order: list[int]) -> None:
+def search(paths: Sequence[Path], translator: Translator, order: list[int]) -> None:
     """Follow the paths of one or more cases. `order` maps the classifier's classes to the translator's."""
+    _reach(paths, translator, order)
+    flipped = [path for path in paths if path.ray.tried and path.goal.best().flips]
+    narrow([path.ray for path in flipped], ROUGH_STEPS)
+    _drop_idle_parts(flipped)
+    narrow([path.ray for path in flipped], FINE_STEPS, keep=CHECK_QUERIES)
+    rays = [ray for path in paths for ray in path.rays]
+    make_robust([path.goal for path in paths], rays, mirror=MIRROR in translator.spec.views)
+    _judge_halfway(flipped)
+
+
+def _reach(paths: Sequence[Path], translator: Translator, order: list[int]) -> None:
+    """Add passes until each path reaches its odds. A path that never does ends on its best pass."""
     for _ in range(MAX_PASSES):
-        seeking = [path for path in _unflipped(paths) if path.case.query.left]
+        seeking = [path for path in paths if not _has_arrived(path.ray) and path.goal.case.query.left]
         if not seeking:
             break
-        _plan(seeking, translator, order)
-        for strength in (0.5, 1.0):
-            _try([_Trial(path, path.edit, strength) for path in _unflipped(seeking)])
+        edits = _next_edits(seeking, translator, order)
+        options = {path: [path.new_ray(path.ray.route.then(edits[path]))] for path in seeking}
+        try_strengths([Trial(rays[0], 1.0) for rays in options.values()])
+
         # Moving pixels smooths fine texture, which can undo what the paint gains, so each is also tried alone.
-        halves = []
-        for path in _unflipped(seeking):
-            if path.edit.moves:
-                halves.append(_Trial(path, path.edit.without_movement(), 1.0))
-                halves.append(_Trial(path, path.edit.without_paint(), 1.0))
-        _try(halves)
-        for path in seeking:
-            path.end_pass()
+        for path, rays in options.items():
+            if edits[path].moves and not _has_arrived(rays[0]):
+                rays.append(path.new_ray(path.ray.route.then(edits[path].without_movement())))
+                rays.append(path.new_ray(path.ray.route.then(edits[path].without_paint())))
+        try_strengths([Trial(ray, 1.0) for rays in options.values() for ray in rays[1:]])
+        for path, rays in options.items():
+            path.ray = _surest(rays) or path.ray
+    for path in paths:
+        path.ray = _surest(path.rays) or path.ray
 
-    for _ in range(HALVINGS):
-        midpoints = []
+
+def _has_arrived(ray: Ray) -> bool:
+    return any(candidate.lead >= ray.goal.wanted_lead for candidate in ray.tried.values())
+
+
+def _surest(rays: Sequence[_RouteRay]) -> _RouteRay | None:
+    """Return the ray with the highest lead at full strength. Of equals, as with bare labels, take the first."""
+    return max((ray for ray in rays if ray.tried), key=lambda ray: ray.tried[1.0].lead, default=None)
+
+
+def _next_edits(paths: Sequence[Path], translator: Translator, order: list[int]) -> dict[Path, Edit]:
+    """Ask the editor for one more pass, away from the class that now stands most in the way."""
+    edits = {}
+    step = batch_size(paths[0].goal.case.image)
+    for start in range(0, len(paths), step):
+        chunk = paths[start : start + step]
+        images = torch.stack([path.ray.route.draw(1.0) for path in chunk])
+        targets = torch.tensor([order[path.goal.target] for path in chunk], device=images.device)
+        rivals = torch.tensor([order[_rival(path)] for path in chunk], device=images.device)
+        batch = translator.edit(images, targets, rivals)
+        edits |= {path: batch.row(row) for row, path in enumerate(chunk)}
+    return edits
+
+
+def _rival(path: Path) -> int:
+    probabilities = path.ray.tried[1.0].probabilities if path.ray.tried else path.goal.case.probabilities
+    return next(int(label) for label in np.argsort(-probabilities, kind="stable") if label != path.goal.target)
+
+
+def _drop_idle_parts(paths: Sequence[Path]) -> None:
+    """Try each edit without its tint, without its movement, and confined to less and less of the image."""
+    strengths = {path: path.ray.weakest_enough() or 1.0 for path in paths}
+    _keep_if_idle({path: path.ray.route.without_tint() for path in paths}, strengths)
+    _keep_if_idle({path: path.ray.route.without_movement() for path in paths if path.ray.route.moves}, strengths)
+    for _ in range(CONFINING_STEPS):
+        confined = {}
         for path in paths:
-            if path.strong_enough is not None:
-                midpoints.append(_Trial(path, path.edit, (path.too_weak + path.strong_enough) / 2))
-        _try(midpoints)
+            route = path.ray.route.confined(strengths[path], path.dropped_share)
+            if route is not None:
+                confined[path] = route
+        _keep_if_idle(confined, strengths)
+        for path in paths:
+            if path.ray.route is not confined.get(path):
+                path.dropped_share /= 2
 
 
-def _rank(candidate: Candidate) -> tuple[bool, float]:
-    """Prefer the nearest image that flips or, failing that, the one that comes closest to flipping."""
-    return candidate.flips, -candidate.distance if candidate.flips else candidate.lead
+def _keep_if_idle(simpler: dict[Path, Route], strengths: dict[Path, float]) -> None:
+    """Move each path to its simpler route, if what that leaves out did little work for its size."""
+    rays = {path: path.new_ray(route) for path, route in simpler.items()}
+    try_strengths([Trial(ray, strengths[path]) for path, ray in rays.items()], keep=MIN_FINE_STEPS + CHECK_QUERIES)
+    for path, ray in rays.items():
+        strength = strengths[path]
+        if ray.tried and _is_leaner(ray.tried[strength], path.ray.tried[strength], path.goal):
+            path.ray = ray
 
 
-def _unflipped(paths: list[Path]) -> list[Path]:
-    return [path for path in paths if path.strong_enough is None]
+def _is_leaner(simpler: Candidate, fuller: Candidate, goal: Goal) -> bool:
+    gain = fuller.lead - goal.first_lead
+    if gain <= 0 or fuller.distance == 0:
+        return False
+    effect_lost = (fuller.lead - simpler.lead) / gain
+    distance_saved = 1 - simpler.distance / fuller.distance
+    return effect_lost < min(distance_saved, IDLE_RATIO * distance_saved)
 
 
-def _plan(paths: list[Path], translator: Translator, order: list[int]) -> None:
-    images = torch.stack([path.start for path in paths])
-    targets = torch.tensor([order[path.target] for path in paths], device=images.device)
-    rivals = torch.tensor([order[path.rival] for path in paths], device=images.device)
-    edits = translator.edit(images, targets, rivals)
-    for row, path in enumerate(paths):
-        path.begin_pass(edits.row(row))
-
-
-def _try(trials: list[_Trial]) -> None:
-    """Show the classifier each trial's image, as far as its case's budget goes."""
-    asked: Counter[Case] = Counter()
-    affordable = []
-    for trial in trials:
-        asked[trial.path.case] += 1
-        if asked[trial.path.case] <= trial.path.case.query.left:
-            affordable.append(trial)
-    if not affordable:
-        return
-    first_case = affordable[0].path.case
-    for rows in first_case.query.chunks(len(affordable), first_case.image):
-        chunk = affordable[rows]
-        starts = torch.stack([trial.path.start for trial in chunk])
-        strengths = starts.new_tensor([trial.strength for trial in chunk])
-        images = Edit.joined([trial.edit for trial in chunk]).apply(starts, strengths)
-        images = with_channels(images, starts.shape[1]).clamp(0, 1)
-        answers = query_together([trial.path.case for trial in chunk], images.split(1))
-        for trial, image, probabilities in zip(chunk, images, answers, strict=True):
-            trial.path.record(trial.edit, trial.strength, image, probabilities[0])
+def _judge_halfway(paths: Sequence[Path]) -> None:
+    """Give each slider a stop between the image and its counterfactual, if there are queries to spare."""
+    trials = []
+    for path in paths:
+        best = path.goal.best()
+        for ray in path.rays:
+            strength = ray.strength_of(best)
+            if strength is not None:
+                trials.append(Trial(ray, strength / 2))
+    try_strengths(trials, keep=0)
