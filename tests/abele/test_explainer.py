@@ -1,4 +1,5 @@
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -49,7 +50,19 @@ def test_median_saliency_of_a_known_decoder(autoencoder, monkeypatch):
     np.testing.assert_allclose(e.median_saliency[..., [0, 2]], -change.permute(1, 2, 0)[..., [0, 2]], atol=0.005)
 
 
-def test_counter_exemplars_satisfy_their_rules(explanations):
+def test_exemplars_look_real_if_any_do(classifier, autoencoder, unseen, monkeypatch):
+    def is_darker(edits, originals):
+        return edits.mean((1, 2, 3)) < originals.mean((1, 2, 3))
+
+    inspector = SimpleNamespace(size=32, is_sound=is_darker, is_familiar=lambda _: False)
+    monkeypatch.setattr(autoencoder, "inspector", inspector)
+    e = xi.AbeleExplainer(classifier, autoencoder, 200).explain(unseen.images[1])
+    assert e.exemplars and all(exemplar.mean() < e.image.mean() for exemplar in e.exemplars)
+    assert [edit.sound for edit in e.edits()] == [edit.image.mean() < e.image.mean() for edit in e.edits()]
+    assert "unlike those that the autoencoder was fitted on" in " ".join(e.warnings)
+
+
+def test_counter_exemplars_satisfy_their_rules(explanations, autoencoder):
     for e in explanations:
         assert e.counter_exemplars
         for rule, found, code in zip(
@@ -57,6 +70,7 @@ def test_counter_exemplars_satisfy_their_rules(explanations):
         ):
             assert found.flipped and found.target == rule.outcome != e.prediction
             assert rule.covers([code, e.code]).tolist() == [True, False]
+            np.testing.assert_allclose(autoencoder.decode(code, like=e.image)[0], found.image, atol=1e-3)
         assert set(e.strips) == {c.name for rule in [e.rule, *e.counterfactual_rules] for c in rule.conditions}
 
 

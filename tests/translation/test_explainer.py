@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -23,6 +25,12 @@ def test_disagreement_is_stated(translator, unseen):
     explanation = xi.TranslationExplainer(muddled, translator).explain(unseen.images[1])
     assert (explanation.prediction, explanation.nearest, explanation.agrees) == ("nevus", "melanoma", False)
     assert "disagree" in explanation._repr_html_() and "disagree" in repr(explanation)
+
+
+def test_a_taught_translators_distances_are_no_second_opinion(translator, classifier, unseen, monkeypatch):
+    monkeypatch.setattr(xi.Translator, "taught", True)
+    for model in (classifier, classifier.around(lambda x: lesion_logits(x).roll(1, 1))):
+        assert "agree" not in repr(xi.TranslationExplainer(model, translator, 20).explain(unseen.images[1]))
 
 
 def test_twenty_grey_classes(tmp_path):
@@ -51,11 +59,13 @@ MIDDLE = np.s_[..., 12:20, 12:20]
 def painting(translator, monkeypatch):
     """From a change and a model of the lead of "nevus" to the counterfactual, for an editor that adds that change."""
 
-    def explain(change, lead, output="logits", **options):
+    def explain(change, lead, output="logits", is_sound=None, **options):
         def model(images):
             logits = torch.tensor([-30.0, 0, 0]) + lead(images)[:, None] * torch.tensor([0, 0, 1])
             return logits.argmax(1) if output == "labels" else logits
 
+        inspector = is_sound and SimpleNamespace(size=32, is_sound=is_sound, is_familiar=lambda _: True)
+        monkeypatch.setattr(translator, "inspector", inspector)
         monkeypatch.setattr(translator, "edit", lambda x, *_: Edit.adding(change.expand_as(x)))
         monkeypatch.setattr(translator, "translations", lambda x: x[:, None].repeat(1, 3, 1, 1, 1))
         classifier = xi.Classifier(model, translator.classes, size=32, output=output)
@@ -90,6 +100,17 @@ def test_parts_that_do_no_work_are_dropped(painting):
     moved = np.abs(found.image - GREY).mean(-1)
     assert found.confident and moved[MIDDLE].mean() > 0.2
     assert moved[12:20, :4].max() < 0.002 and moved[:4, :4].max() < 0.02
+
+
+def test_a_sound_edit_is_preferred_to_a_smaller_one_and_an_unsound_one_is_not_confirmed(painting):
+    bright = torch.tensor(0.15), brightness_lead(-2)
+    found, _ = painting(*bright, is_sound=lambda edits, _: edits.mean((1, 2, 3)) > 0.62)
+    assert found.sound and found.robust and found.distance > 0.12
+
+    found, explanation = painting(*bright, is_sound=lambda edits, _: edits.mean((1, 2, 3)) > 1)
+    assert found.flipped and found.sound is False and found.distance < 0.1
+    assert "Confirmed" not in explanation._repr_html_() and "smallest" not in " ".join(explanation.summary())
+    assert "does not look like a real image" in " ".join(explanation.warnings)
 
 
 def test_a_fragile_flip_is_strengthened_or_named(painting):

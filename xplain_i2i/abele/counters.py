@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.abele.examples import covered
 from xplain_i2i.abele.space import Point, Space
 from xplain_i2i.counterfactuals.goal import Goal
 from xplain_i2i.counterfactuals.rays import Ray, narrow
-from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, make_robust
+from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, verify
 from xplain_i2i.explainer import CLEAR_MARGIN
 from xplain_i2i.results import Counterfactual
 from xplain_i2i.results.rules import Rule
@@ -79,14 +80,14 @@ class CounterSearch:
         return sorted(found, key=lambda counter: (len(counter.rule.broken), counter.counterfactual.distance))
 
 
-def search(searches: Sequence[CounterSearch], mirror: bool) -> None:
+def search(searches: Sequence[CounterSearch], autoencoder: Autoencoder) -> None:
     """Narrow each class's most promising ray, then its next while queries last, and check the best candidates."""
     rays_of_goal = {goal: rays for one in searches for goal, rays in one.rays.items()}
     for place in range(STARTING_POINTS):
         rays = [rays[place] for rays in rays_of_goal.values() if place < len(rays)]
         narrow(rays, NARROWING_STEPS, keep=CHECK_QUERIES)
     all_rays = [ray for rays in rays_of_goal.values() for ray in rays]
-    make_robust(list(rays_of_goal), all_rays, mirror)
+    verify(list(rays_of_goal), all_rays, autoencoder)
 
 
 def _starting_rays(goal: Goal, space: Space, rules: list[Rule]) -> list[_CodeRay]:

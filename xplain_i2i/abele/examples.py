@@ -28,11 +28,12 @@ def confirmed(space: Space, outcome: str) -> list[Point]:
 
 
 def exemplars(space: Space, rule: Rule, count: int, counters: list[Counterfactual]) -> list[Point]:
-    """From the surer half of the points that satisfy the rule, choose each as far as can be from all before it."""
+    """Choose among the surer and sound points that satisfy the rule, each as far as can be from all before it."""
     points = covered(rule, confirmed(space, rule.outcome))
     if len(points) > 2 * count:
         median = np.median([point.probabilities.max() for point in points])
         points = [point for point in points if point.probabilities.max() >= median]
+    points = space.only_sound(points) or points
 
     # An exemplar should also differ from the explained image and its counter-exemplars, so those count as chosen.
     shown = [space.case.image, *(torch.from_numpy(counter.image).movedim(-1, 0) for counter in counters)]

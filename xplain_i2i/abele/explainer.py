@@ -15,7 +15,6 @@ from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, check_odds, odds_setti
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.errors import XplainError, check_choice, check_count, either
 from xplain_i2i.explainer import BatchExplainer, Case, checked_classifier, match_classes
-from xplain_i2i.nets.views import MIRROR
 from xplain_i2i.results import AbeleExplanation, Counterfactual
 from xplain_i2i.results.counterfactual import shortfalls
 from xplain_i2i.results.rules import Surrogate
@@ -115,7 +114,7 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
             counters.CounterSearch(space, surrogate.rules(), self.odds, reserve=saliency_queries)
             for space, surrogate in zip(spaces, surrogates, strict=True)
         ]
-        counters.search(searches, mirror=MIRROR in self.autoencoder.spec.views)
+        counters.search(searches, self.autoencoder)
         maps = learn_maps(cases)
         return [
             self._result(spaces[row], surrogates[row], fidelities[row], searches[row].results(), maps[row])
@@ -137,7 +136,7 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
         own_rule = next(rule for rule in surrogate.rules() if not rule.broken)
         alike = examples.exemplars(space, own_rule, self.exemplars, unlike)
 
-        warnings = [] if self.autoencoder.quality.learned else [self.autoencoder.quality.verdict]
+        warnings = self.autoencoder.warnings(case.image, [case.classes[label] for label in case.toward])
         warnings += _reconstruction_warnings(space) + fidelity.warnings
         warnings += _missing_examples(space, alike, unlike) + shortfalls(unlike) + saliency.warnings
         image = to_array(case.image)
@@ -212,6 +211,8 @@ def _missing_examples(space: Space, alike: list[Point], unlike: list[Counterfact
     lines = []
     if not alike:
         lines.append(f"No exemplar: {tried} both satisfies the rule and is called {case.classes[case.prediction]}.")
+    elif not space.only_sound(alike):
+        lines.append("No exemplar that was found looks like a real image.")
 
     reached = {counter.target for counter in unlike}
     missed = [case.classes[label] for label in case.toward if case.classes[label] not in reached]

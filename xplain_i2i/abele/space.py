@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.abele.autoencoder import Autoencoder
+from xplain_i2i.counterfactuals.soundness import are_sound
 from xplain_i2i.data.pixels import distance, with_channels
 from xplain_i2i.explainer import Case, query_together
 from xplain_i2i.stats import margins
@@ -112,6 +114,13 @@ class Space:
         """Return the points of those codes that have been judged."""
         return [self._points[_key(code)] for code in codes if _key(code) in self._points]
 
+    def only_sound(self, points: list[Point]) -> list[Point]:
+        """Drop the points that do not look like real images, if the autoencoder can tell."""
+        inspector = self._autoencoder.inspector
+        if inspector is None:
+            return points
+        return list(compress(points, are_sound(inspector, [point.image for point in points], [self.case.image])))
+
     def add(self, point: Point) -> None:
         self._points[_key(point.code)] = point
 
@@ -148,4 +157,5 @@ def _calibrated_validity(autoencoder: Autoencoder, own_code: Tensor) -> float:
 
 
 def _key(code: np.ndarray) -> bytes:
-    return code.astype(np.float32).tobytes()
+    """Codes that differ only by rounding, as the children of two equal parents do, are one point."""
+    return code.astype(np.float32).astype(np.float16).tobytes()

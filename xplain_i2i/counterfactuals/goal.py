@@ -33,6 +33,8 @@ class Candidate:
     """Whether the flip holds after JPEG and after a small shift. It is None until that has been checked."""
     weakest_lead: float = -math.inf
     """The lowest lead among the checked copies, which may include a mirror image."""
+    sound: bool | None = None
+    """Whether it looks like a real image. It is None until that has been checked."""
 
     @property
     def flips(self) -> bool:
@@ -77,7 +79,10 @@ class Goal:
         return max(FALLBACK_SHARE * best_lead, CLEAR_MARGIN)
 
     def best(self, among: Sequence[Candidate] | None = None) -> Candidate:
-        """Return the candidate to show. This is the only place that ranks them."""
+        """Return the candidate to show. This is the only place that ranks them.
+
+        Reaching the aim counts most, then looking real, then surviving the checks, and only then being small.
+        """
         aim = self.aim
 
         def rank(candidate: Candidate) -> tuple[float, ...]:
@@ -85,6 +90,7 @@ class Goal:
             was_checked = candidate.robust is not None
             return (
                 is_enough,
+                candidate.sound is not False,
                 bool(candidate.robust),
                 candidate.passed_every_check,
                 was_checked,
@@ -96,7 +102,7 @@ class Goal:
     def counterfactual(self) -> Counterfactual:
         best = self.best()
         found = self.case.counterfactual(best.image, self.target, best.probabilities)
-        return replace(found, robust=best.robust if found.flipped else False, wanted_odds=self.odds)
+        return replace(found, robust=best.robust if found.flipped else False, sound=best.sound, wanted_odds=self.odds)
 
 
 def affordable(goals: Sequence[Goal], cost: int = 1, keep: int | None = None) -> list[bool]:

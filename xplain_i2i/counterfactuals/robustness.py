@@ -11,9 +11,12 @@ from torch import Tensor
 
 from xplain_i2i.counterfactuals.goal import Candidate, Goal, affordable
 from xplain_i2i.counterfactuals.rays import MIN_GROWTH, Ray, Trial, try_strengths
+from xplain_i2i.counterfactuals.soundness import inspect_best
 from xplain_i2i.data.decode import through_jpeg
 from xplain_i2i.data.pixels import size_of, with_channels
 from xplain_i2i.explainer import CLEAR_MARGIN, query_together
+from xplain_i2i.nets.views import MIRROR
+from xplain_i2i.training.fitted import Fitted
 
 # These were chosen by eye.
 JPEG_QUALITY = 85
@@ -29,13 +32,15 @@ class _Check(NamedTuple):
     candidate: Candidate
 
 
-def make_robust(goals: Sequence[Goal], rays: Sequence[Ray], mirror: bool) -> None:
+def verify(goals: Sequence[Goal], rays: Sequence[Ray], model: Fitted) -> None:
     """Check each goal's best candidate. Where it fails, try a stronger one, unless the goal is the bare boundary.
 
     Args:
         rays: all that the candidates lie on.
-        mirror: whether a mirror image keeps its class in this data, so that a flip should survive that too.
+        model: what drew them. It knows what real images are like, and whether a mirror image keeps its class.
     """
+    mirror = MIRROR in model.spec.views
+    inspect_best(goals, model.inspector)
     checks = [_Check(goal, goal.best()) for goal in goals if goal.best().flips]
     checks = _run(checks, mirror)
     for _ in range(MAX_RETRIES):
@@ -43,6 +48,7 @@ def make_robust(goals: Sequence[Goal], rays: Sequence[Ray], mirror: bool) -> Non
         failed = list(compress(failed, affordable([check.goal for check in failed], 1 + CHECK_QUERIES)))
         try_strengths([trial for check in failed for trial in _stronger_trials(check, rays)])
         checks = _run([retry for check in failed for retry in _retries(check)], mirror)
+    inspect_best(goals, model.inspector)
 
 
 def _run(checks: list[_Check], mirror: bool) -> list[_Check]:

@@ -32,6 +32,8 @@ class Counterfactual(HasPictures):
     """Whether the flip also holds after JPEG and after a small shift. It is None if that was not checked."""
     wanted_odds: float = 1.0
     """The odds that the search aimed for."""
+    sound: bool | None = None
+    """Whether it looks like the fit's real images. It is None if that was not checked."""
 
     @property
     def flipped(self) -> bool:
@@ -53,6 +55,8 @@ class Counterfactual(HasPictures):
         """What the classifier made of it, in words."""
         if not self.flipped:
             return f"Not reached: classifier says {self.prediction}"
+        if self.sound is False:
+            return "Flips the classifier, but does not look like a real image"
         odds = f"odds of {self.odds:.1f}" if self.odds < MAX_QUOTED_ODDS else f"odds over {MAX_QUOTED_ODDS}"
         outcome = f"Confirmed at {odds}" if self.confident else f"Flips at {odds}, short of {self.wanted_odds:g}"
         return f"{outcome}. {ROBUSTNESS_WORDS[self.robust]}"
@@ -77,7 +81,7 @@ class Sweep(HasPictures):
 
 
 def shortfalls(edits: Sequence[Counterfactual]) -> list[str]:
-    """Warn of the flips that missed their odds, and of those that aimed past the boundary but are fragile."""
+    """Warn of flips that missed their odds, look unreal, or aimed past the boundary and are still fragile."""
     lines = []
     unsure = [edit for edit in edits if edit.flipped and not edit.confident]
     if unsure:
@@ -86,6 +90,9 @@ def shortfalls(edits: Sequence[Counterfactual]) -> list[str]:
     fragile = [edit.target for edit in edits if edit.flipped and edit.robust is False and edit.wanted_odds > 1]
     if fragile:
         lines.append(f"The flip to {either(fragile)} is not robust: JPEG or a small shift undoes it.")
+    unsound = [edit.target for edit in edits if edit.flipped and edit.sound is False]
+    if unsound:
+        lines.append(f"The edit toward {either(unsound)} does not look like a real image, so its flip proves little.")
     return lines
 
 
@@ -96,4 +103,5 @@ def edit_columns(edits: Sequence[Counterfactual]) -> dict[str, pd.Series]:
         "counterfactual_distance": pd.Series([edit.distance for edit in edits], targets, dtype=float),
         "odds": pd.Series([edit.odds for edit in edits], targets, dtype=float),
         "robust": pd.Series([edit.robust for edit in edits], targets, dtype="boolean"),
+        "sound": pd.Series([edit.sound for edit in edits], targets, dtype="boolean"),
     }

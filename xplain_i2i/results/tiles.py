@@ -56,7 +56,8 @@ class Tiles:
         tiles = [Tile("Input", [self.image])]
         for edit, heat_map, note in zip(edits, heat_maps.images, notes, strict=True):
             bars = [distance_bar(edit.distance, largest), self.probability_bar(edit.target, edit.probabilities)]
-            tiles.append(Tile(edit.target, [edit.image, heat_map], bars, note, "plain" if edit.flipped else "failed"))
+            mark: Mark = "plain" if edit.flipped and edit.sound is not False else "failed"
+            tiles.append(Tile(edit.target, [edit.image, heat_map], bars, note, mark))
         return Section(title, f"{caption} {VERDICT_KEY} Below each, {heat_maps.key}.", tiles)
 
     def slider_sections(self, edits: Sequence[Counterfactual], sweeps: Mapping[str, Sweep]) -> list[Section]:

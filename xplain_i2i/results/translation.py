@@ -24,6 +24,8 @@ class TranslationExplanation(Explanation):
     """What the classifier says of each translation: a row for each translation, a column for each class."""
     counterfactuals: dict[str, Counterfactual]
     """For each class that was searched, the smallest edit found that makes the classifier choose it robustly."""
+    taught: bool = False
+    """Whether a classifier taught the translator. If so, the distances are no second opinion."""
 
     @property
     def nearest(self) -> str:
@@ -47,22 +49,22 @@ class TranslationExplanation(Explanation):
 
     def summary(self) -> list[str]:
         lines = super().summary()
-        if self.agrees:
+        if self.agrees and not self.taught:
             lines.append(f"The distances agree: the image needs the least change to look like {self.nearest}.")
-        if any(edit.flipped for edit in self.edits()):
-            lines.append(self._smallest_edit())
+        believable = [edit for edit in self.edits() if edit.flipped and edit.sound is not False]
+        if believable:
+            lines.append(self._smallest_edit(believable))
         return lines
 
-    def _smallest_edit(self) -> str:
+    def _smallest_edit(self, flipped: list[Counterfactual]) -> str:
         """Name the smallest edit, and claim no more than was searched. A weak flip is no match for a confident one."""
-        flipped = [edit for edit in self.edits() if edit.flipped]
         confident = [edit for edit in flipped if edit.confident]
         smallest = min(confident or flipped, key=lambda edit: edit.distance)
-        effect = (
-            f"reaches odds of {smallest.wanted_odds:g}"
-            if confident and smallest.wanted_odds > 1
-            else "changes its mind"
-        )
+        effect = "changes its mind"
+        if confident and smallest.wanted_odds > 1:
+            effect = f"reaches odds of {smallest.wanted_odds:g}"
+        if any(edit.sound is False for edit in self.edits()):
+            effect = f"looks real and {effect}"
         finding = f"smallest edit found that {effect} leads to {smallest.target} ({smallest.distance:.3f})."
         if len(self.counterfactuals) == len(self.probabilities) - 1:
             return f"The {finding}"

@@ -93,12 +93,13 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
             distances=distances,
             translation_probabilities=pd.DataFrame(probabilities, index=case.classes, columns=case.classes),
             counterfactuals=counterfactuals,
+            taught=self.translator.taught,
         )
 
     def _warnings(self, case: Case, distances: pd.Series, counterfactuals: dict[str, Counterfactual]) -> list[str]:
-        lines = [] if self.translator.quality.learned else [self.translator.quality.verdict]
+        lines = self.translator.warnings(case.image, list(counterfactuals))
         nearest, prediction = distances.idxmin(), case.classes[case.prediction]
-        if nearest != prediction:
+        if nearest != prediction and not self.translator.taught:
             lines.append(
                 f"The distances and the classifier disagree: the classifier says {prediction}, but the image needs "
                 f"less change to look like {nearest} ({distances[nearest]:.3f}, against {distances[prediction]:.3f})."

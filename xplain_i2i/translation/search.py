@@ -12,11 +12,10 @@ from torch import Tensor
 
 from xplain_i2i.counterfactuals.goal import Candidate, Goal
 from xplain_i2i.counterfactuals.rays import Ray, Trial, narrow, try_strengths
-from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, make_robust
+from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, verify
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import batch_size
 from xplain_i2i.edits.edit import Edit
-from xplain_i2i.nets.views import MIRROR
 from xplain_i2i.results import Sweep
 from xplain_i2i.translation.route import Route
 from xplain_i2i.translation.translator import Translator
@@ -81,8 +80,7 @@ def search(paths: Sequence[Path], translator: Translator, order: list[int]) -> N
     _drop_idle_parts(flipped)
     narrow([path.ray for path in flipped], FINE_STEPS, keep=CHECK_QUERIES)
     rays = [ray for path in paths for ray in path.rays]
-    make_robust([path.goal for path in paths], rays, mirror=MIRROR in translator.spec.views)
-    _judge_halfway(flipped)
+    verify([path.goal for path in paths], rays, translator)
 
 
 def _reach(paths: Sequence[Path], translator: Translator, order: list[int]) -> None:
@@ -118,7 +116,7 @@ def _surest(rays: Sequence[_RouteRay]) -> _RouteRay | None:
 
 def _next_edits(paths: Sequence[Path], translator: Translator, order: list[int]) -> dict[Path, Edit]:
     """Ask the editor for one more pass, away from the class that now stands most in the way."""
-    edits = {}
+    edits: dict[Path, Edit] = {}
     step = batch_size(paths[0].goal.case.image)
     for start in range(0, len(paths), step):
         chunk = paths[start : start + step]
@@ -169,15 +167,3 @@ def _is_leaner(simpler: Candidate, fuller: Candidate, goal: Goal) -> bool:
     effect_lost = (fuller.lead - simpler.lead) / gain
     distance_saved = 1 - simpler.distance / fuller.distance
     return effect_lost < min(distance_saved, IDLE_RATIO * distance_saved)
-
-
-def _judge_halfway(paths: Sequence[Path]) -> None:
-    """Give each slider a stop between the image and its counterfactual, if there are queries to spare."""
-    trials = []
-    for path in paths:
-        best = path.goal.best()
-        for ray in path.rays:
-            strength = ray.strength_of(best)
-            if strength is not None:
-                trials.append(Trial(ray, strength / 2))
-    try_strengths(trials, keep=0)
