@@ -34,6 +34,14 @@ def test_fit_then_explain(project, capsys, kind):
     assert "The classifier says melanoma" in Path("out/index.html").read_text()
 
 
+def test_a_classifier_teaches_both_backends_from_unlabelled_images(project):
+    options = "--classifier", "mine.py:model", "--out", "run", "--steps", 6, "--preset", "tiny"
+    assert run("fit", "both", "images", *options) == 0
+    translator, autoencoder = xi.Translator.load("run"), xi.Autoencoder.load("run")
+    assert translator.taught and translator.classes == autoencoder.classes == ["keratosis", "melanoma", "nevus"]
+    assert "--classifier does not apply" in run("fit", "classifier", "images", *options)
+
+
 def test_a_folder_with_a_bad_image(project, translator, translator_run):
     Path("=batch").mkdir()
     Path("images/0.png").rename("=batch/good.png")

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Any, Unpack
 
 from typer import Argument, Exit, Option, Typer, echo
 
@@ -16,8 +16,8 @@ from xplain_i2i.cli.options import MODEL_HELP, Data, Finding, Out, Seed, TableOp
 app = Typer(help=xi.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 PRESETS_HELP = (
-    "Translator: fast, tiny, ungated, cyclegan or stargan. Autoencoder: fast, tiny or pgaae. "
-    "Classifier: efficientnet_b3, resnet50 or tiny. The first is the default, and tiny downloads nothing."
+    "Translator: fast, tiny, ungated, cyclegan or stargan. Autoencoder: fast, tiny or pgaae. Both: fast or "
+    "tiny. Classifier: efficientnet_b3, resnet50 or tiny. The first is the default, and tiny downloads nothing."
 )
 METHODS_HELP = (
     "saliency (our own, from queries), grad-cam, integrated-gradients, gradient-shap, occlusion, lime, gradients, "
@@ -29,6 +29,7 @@ DEFAULT_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "n
 class Kind(StrEnum):
     translator = "translator"
     autoencoder = "autoencoder"
+    both = "both"
     classifier = "classifier"
 
 
@@ -61,7 +62,7 @@ def demo(
 @app.command()
 @with_table_options
 def fit(
-    kind: Annotated[Kind, Argument(help="What to fit.")],
+    kind: Annotated[Kind, Argument(help="What to fit. Both means a translator and an autoencoder in one run.")],
     data: Data,
     out: Out,
     minutes: Annotated[float | None, Option(help="The whole budget. By default 10, or 12 for an autoencoder.")] = None,
@@ -73,6 +74,9 @@ def fit(
     identity: Annotated[float | None, Option(help="For cyclegan and stargan, the identity loss's weight.")] = None,
     cycle: Annotated[float | None, Option(help="For cyclegan and stargan, the cycle loss's weight.")] = None,
     width: Annotated[int | None, Option(help="For cyclegan and stargan, the first layer's filters.")] = None,
+    classifier: Annotated[
+        str | None, Option(help=f"The model that teaches the fit. The images then need no labels. {MODEL_HELP}")
+    ] = None,
     labelled_by: Annotated[str | None, Option(help=f"Learn this model's classes. {MODEL_HELP}")] = None,
     device: Annotated[str | None, Option(help="cpu or cuda. By default a GPU if there is one.")] = None,
     seed: Seed = 0,
@@ -80,7 +84,7 @@ def fit(
     **table: Unpack[TableOptions],
 ) -> None:
     """Fit a model. Repeat the command to resume it, or give a larger budget to extend it."""
-    model_class = getattr(xi, kind.capitalize())
+    fit_model = xi.fit if kind == Kind.both else getattr(xi, kind.capitalize()).fit
     options = {
         "preset": preset,
         "arch": arch,
@@ -88,21 +92,25 @@ def fit(
         "identity": identity,
         "cycle": cycle,
         "width": width,
+        "classifier": classifier,
     }
-    given = {name: value for name, value in options.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     for name in given:
-        if name not in inspect.signature(model_class.fit).parameters:
-            raise xi.XplainError(f"--{name} does not apply to a {kind}. Leave it out.")
+        if name not in inspect.signature(fit_model).parameters:
+            raise xi.XplainError(f"--{name} does not apply to 'fit {kind}'. Leave it out.")
+    if classifier is not None:
+        given["classifier"] = open_classifier(classifier, finding)
+
     images: Path | xi.ImageSet
     if labelled_by is not None:
-        images = images_for_fit(data, table, finding, open_classifier(labelled_by, finding))
+        images = images_for_fit(data, table, None).labelled_by(open_classifier(labelled_by, finding))
     elif finding is not None:
-        images = images_for_fit(data, table, finding)
+        images = images_for_fit(data, table, finding, has_classifier=classifier is not None)
     else:
         images = source_of(data, table)
-    model_class.fit(images, out=out, minutes=minutes, steps=steps, size=size, seed=seed, device=device, **given)
+    fit_model(images, out=out, minutes=minutes, steps=steps, size=size, seed=seed, device=device, **given)
     picture = "curves.png" if kind == Kind.classifier else "samples.png"
-    echo(f"The {kind} is in {out}. Look at {out / picture}.")
+    echo(f"The fit is in {out}. Look at {out / picture}.")
 
 
 @app.command()

@@ -12,16 +12,10 @@ def source_of(data: Path, table: TableOptions) -> "Path | xi.ImageSet":
     return xi.load_images(data, **table) if has_options else data
 
 
-def images_for_fit(
-    data: Path, table: TableOptions, finding: str | None, labeller: "xi.Classifier | None" = None
-) -> "xi.ImageSet":
-    """Return the images that a fit may learn from, labelled by the classifier if there is one."""
+def images_for_fit(data: Path, table: TableOptions, finding: str | None, has_classifier: bool = False) -> "xi.ImageSet":
     from xplain_i2i.data.sources import images_to_fit
 
-    images = images_to_fit(source_of(data, table))
-    if labeller is not None:
-        return images.labelled_by(labeller)
-    return images if finding is None else images.finding(finding)
+    return _with_finding(images_to_fit(source_of(data, table)), finding, has_classifier)
 
 
 def images_for_benchmark(data: Path, table: TableOptions, limit: int | None, seed: int) -> "xi.ImageSet":
@@ -32,8 +26,12 @@ def images_for_benchmark(data: Path, table: TableOptions, limit: int | None, see
 
 
 def images_for_survey(data: Path, table: TableOptions, finding: str | None, has_classifier: bool) -> "xi.ImageSet":
-    """Return all the images. Unless they are multi-label, a finding can only be the classifier's."""
-    images = xi.load_images(data, **table)
+    """Return the images of every split."""
+    return _with_finding(xi.load_images(data, **table), finding, has_classifier)
+
+
+def _with_finding(images: "xi.ImageSet", finding: str | None, has_classifier: bool) -> "xi.ImageSet":
+    """Label multi-label images by the finding. With other images, a finding can only be the classifier's."""
     if finding is None or (has_classifier and images.findings is None):
         return images
     return images.finding(finding)
