@@ -36,7 +36,9 @@ class Painter(xi.Explainer):
         found = []
         for target in case.toward:
             image = torch.tensor(self.colours[COLOURS[target]])[:, None, None].expand_as(case.image)
-            found.append(case.counterfactual(image, target, case.query(image[None])[0]))
+            edit = case.counterfactual(image, target, case.query(image[None])[0])
+            is_green = edit.target == "green"
+            found.append(replace(edit, robust=is_green, sound=None if is_green else False))
         return Painted(**case.fields(case.image[0]), found=found)
 
 
@@ -57,6 +59,8 @@ def test_generated_images_are_scored(tmp_path):
     methods = {"both": Painter(EDITS), "one": Painter(EDITS | {"blue": REDDISH})}
     means = scores(flat(REDDISH), tmp_path / "a", methods, judge=strongest_channel((0, 0, -0.1))).table()
     assert means["flip_rate"].tolist() == [1, 0.5]
+    assert means["odds_of_4"].tolist() == [0.5, 0.5] and means["robust"].tolist() == [0.5, 1]
+    np.testing.assert_array_equal(means["sound"], [0, np.nan])
     assert means["distance"].tolist() == pytest.approx([(GREEN_DISTANCE + BLUE_DISTANCE) / 2, GREEN_DISTANCE])
     assert means["survives_jpeg"].tolist() == means["transfer"].tolist() == [0.5, 1]
     assert means.loc["both", "diversity"] == pytest.approx((0.202 + 0.3 + 0.001) / 3)

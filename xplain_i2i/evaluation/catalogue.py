@@ -23,6 +23,11 @@ BUILT_IN = [
     _flat("deletion_flat", curves.deletion("flat"), LOWER, "Mean probability as top pixels take the mean colour"),
     _flat("insertion_flat", curves.insertion("flat"), HIGHER, "Mean probability as they are put back in that colour"),
     _of_edits("flip_rate", generated.flip_rate, HIGHER, "Share of the other classes that an edit reaches"),
+    _of_edits("odds_of_4", generated.confident_flip_rate, HIGHER, "Share that it reaches with odds of 4 or more"),
+    _of_edits(
+        "robust", generated.robust, HIGHER, "Share of flips that the method found to hold after JPEG and a shift"
+    ),
+    _of_edits("sound", generated.sound, HIGHER, "Share of flips that pass the fitted model's check of realism"),
     _of_edits("distance", generated.distance, LOWER, "Mean change of a pixel in the edits that flip"),
     _of_edits("nearest_real", nearest.real_distance, LOWER, "The same for the nearest real image of each flip's class"),
     _of_edits("repaints", nearest.repaints, LOWER, "Share of flips that are farther than that real image"),

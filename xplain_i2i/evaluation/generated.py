@@ -12,10 +12,23 @@ from xplain_i2i.evaluation.trial import Trial
 from xplain_i2i.results import AbeleExplanation, Counterfactual
 
 JPEG_QUALITY = 90  # A good photograph's. It was chosen by eye.
+MIN_ODDS = 4  # What both backends aim for by default. It is fixed here, so that methods with other aims compare.
 
 
 def flip_rate(trial: Trial) -> float | None:
     return _share_of_other_classes(trial, trial.flips)
+
+
+def confident_flip_rate(trial: Trial) -> float | None:
+    return _share_of_other_classes(trial, [edit for edit in trial.flips if edit.odds >= MIN_ODDS])
+
+
+def robust(trial: Trial) -> float | None:
+    return mean_or_none([edit.robust for edit in trial.flips if edit.robust is not None])
+
+
+def sound(trial: Trial) -> float | None:
+    return mean_or_none([edit.sound for edit in trial.flips if edit.sound is not None])
 
 
 def distance(trial: Trial) -> float | None:
