@@ -74,6 +74,7 @@ def test_errors_are_one_line(project, translator, translator_run):
     assert run("fit", "translator", "absent", "--out", "run") == "error: absent does not exist. Check the path."
     explain = "explain", "images/0.png", "--translator", translator_run, "--classifier"
     assert "no Classifier called 'other'" in run(*explain, "mine.py:other", "--out", "out")
+    assert "odds=" in run(*explain, "mine.py:model", "--odds", 0.5, "--out", "out")
     assert "already holds other files" in run(*explain, "mine.py:model", "--out", "images")
 
 

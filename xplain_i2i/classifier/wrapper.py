@@ -195,6 +195,7 @@ class Classifier:
 
     def finding(self, name: str) -> "Classifier":
         """Return a classifier of one finding, absent against present. Its classes are "no NAME" and "NAME"."""
+        name = str(name)
         if self.classes == finding_classes(name):
             return self
         if self._selection.finding is not None:

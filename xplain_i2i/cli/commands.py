@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option, Typer, echo
 import xplain_i2i as xi
 from xplain_i2i.cli.images import images_for_benchmark, images_for_fit, images_for_survey, source_of
 from xplain_i2i.cli.models import open_classifier, open_explainers
-from xplain_i2i.cli.options import MODEL_HELP, Data, Finding, Out, Seed, TableOptions, with_table_options
+from xplain_i2i.cli.options import MODEL_HELP, Data, Finding, Odds, Out, Seed, TableOptions, with_table_options
 
 app = Typer(help=xi.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -145,6 +145,7 @@ def explain(
     target: Annotated[str | None, Option(help="The class that saliency supports. By default the prediction.")] = None,
     toward: Annotated[list[str] | None, Option(help="Find counterfactuals for this class only. Repeatable.")] = None,
     max_queries: Annotated[int | None, Option(help="The most classifier calls for one image.")] = None,
+    odds: Odds = None,
     replace: Annotated[bool, Option(help="Replace a report of other images or settings.")] = False,
     seed: Seed = 0,
     finding: Finding = None,
@@ -156,7 +157,8 @@ def explain(
     data = source_of(images, table)
     black_box = open_classifier(classifier, finding)
     methods = [] if method is None else [method]
-    (explainer,) = open_explainers(black_box, translator, autoencoder, methods, max_queries, neighbourhood).values()
+    explainers = open_explainers(black_box, translator, autoencoder, methods, max_queries, neighbourhood, odds)
+    (explainer,) = explainers.values()
     results = explainer.explain_each(data, target, toward or None, seed)
     rows = xi.write_report(results, out, replace=replace)
 
@@ -182,6 +184,7 @@ def benchmark(
     masks: Annotated[Path | None, Option(help="A folder of masks that are named like the images.")] = None,
     judge: Annotated[str | None, Option(help="A second model, to see whether flips carry over.")] = None,
     real: Annotated[Path | None, Option(help="Labelled images, for the nearest real image as a control.")] = None,
+    odds: Odds = None,
     limit: Annotated[int | None, Option(min=1, help="Use only this many images, chosen at random.")] = None,
     seed: Seed = 0,
     finding: Finding = None,
@@ -190,7 +193,9 @@ def benchmark(
     """Score explanations against Captum's. Repeat the command to resume. Exits with 1 if any row has an error."""
     images = images_for_benchmark(data, table, limit, seed)
     result = xi.benchmark(
-        open_explainers(open_classifier(classifier, finding), translator, autoencoder, method or DEFAULT_METHODS),
+        open_explainers(
+            open_classifier(classifier, finding), translator, autoencoder, method or DEFAULT_METHODS, odds=odds
+        ),
         images,
         out,
         metrics=",".join(metrics).split(",") if metrics else None,

@@ -34,21 +34,25 @@ def open_explainers(
     methods: list[str],
     max_queries: int | None = None,
     neighbourhood: str = "genetic",
+    odds: float | None = None,
 ) -> dict[str, "xi.Explainer"]:
     """Return, by name, an explainer for each fitted model that is given and for each method that gives a map alone.
 
     They all explain the same classes: those of the fitted models, if these are a few of the classifier's or a finding.
     """
+    from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS  # Not at the top, so that `--help` is instant.
+
+    odds = DEFAULT_ODDS if odds is None else odds
     explainers: dict[str, xi.Explainer] = {}
     if translator is not None:
         fitted_translator = xi.Translator.load(translator)
         classifier = classifier.for_classes(fitted_translator.classes, "translator")
-        explainers["translation"] = xi.TranslationExplainer(classifier, fitted_translator, max_queries)
+        explainers["translation"] = xi.TranslationExplainer(classifier, fitted_translator, max_queries, odds=odds)
     if autoencoder is not None:
         fitted_autoencoder = xi.Autoencoder.load(autoencoder)
         classifier = classifier.for_classes(fitted_autoencoder.classes, "autoencoder")
         explainers["abele"] = xi.AbeleExplainer(
-            classifier, fitted_autoencoder, max_queries, neighbourhood=neighbourhood
+            classifier, fitted_autoencoder, max_queries, neighbourhood=neighbourhood, odds=odds
         )
     for method in methods:
         if method == "saliency":

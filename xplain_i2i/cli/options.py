@@ -10,6 +10,10 @@ from typer import Argument, Option
 Data = Annotated[Path, Argument(help="Class folders, a label table or an .npz file.")]
 Out = Annotated[Path, Option(help="A new or empty folder, or one that this command wrote.")]
 Seed = Annotated[int, Option(help="The random seed.")]
+Odds = Annotated[
+    float | None,
+    Option(help="How many times as likely as the next class a counterfactual aims to make its own. By default 4."),
+]
 Finding = Annotated[str | None, Option(help="For multi-label models and data: one finding, present against absent.")]
 MODEL_HELP = "A timm or Hugging Face folder or name, torchvision:NAME, or file.py:name for a Classifier of your own."
 
