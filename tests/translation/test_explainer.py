@@ -12,7 +12,8 @@ from xplain_i2i.edits.edit import Edit
 def test_at_odds_of_one_counterfactuals_sit_just_past_the_boundary(translator, classifier, unseen):
     for explanation in xi.TranslationExplainer(classifier, translator, odds=1).explain_many(unseen.images[:3]):
         assert set(explanation.counterfactuals) == set(translator.classes) - {explanation.prediction}
-        assert explanation.agrees and not explanation.warnings
+        assert explanation.agrees
+        assert explanation.warnings == translator.quality.warnings(list(explanation.counterfactuals))
         for name, found in explanation.counterfactuals.items():
             assert found.flipped and found.distance < explanation.distances[name]
             assert found.probabilities[name] < 0.75

@@ -105,3 +105,4 @@ def narrow(rays: Sequence[Ray], steps: int, keep: int | None = None) -> None:
             if strength is not None:
                 trials.append(Trial(ray, strength))
         try_strengths(trials, keep)
+        rays = [ray for ray, strength in trials if strength in ray.tried]

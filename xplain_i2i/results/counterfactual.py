@@ -42,7 +42,9 @@ class Counterfactual(HasPictures):
     @property
     def odds(self) -> float:
         """How many times as likely as the next class the classifier finds the target."""
-        own, next_class = self.probabilities[self.target], self.probabilities.drop(self.target).max()
+        values = self.probabilities.tolist()
+        own = values.pop(self.probabilities.index.get_loc(self.target))
+        next_class = max(values)
         return float(own / next_class) if next_class else math.inf
 
     @property

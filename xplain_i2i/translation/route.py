@@ -11,6 +11,7 @@ from xplain_i2i.edits.edit import Edit
 
 # These were chosen by eye.
 MASK_SIDE = 48  # A mask is worked out at this size, and then enlarged.
+TINT_SIDE = 16  # The tint is read from a copy of this size.
 CHANGE_BLUR = 0.06  # As a share of the side. It makes the places that are kept few and rounded.
 CENTRE_FALLOFF = 1.5  # A change counts for exp(-CENTRE_FALLOFF × radius²), with the radius in half-widths.
 MASK_BLUR = 0.05  # As a share of the side. It hides the seam between what is edited and what is left alone.
@@ -79,7 +80,7 @@ class Route:
     def _split_change(self, strength: float) -> _Change:
         """The mask spares the tint, since a tint that is confined shows as a halo."""
         change = self._after_passes(strength) - self.image
-        tint = resize(change, MASK_SIDE).flatten(1).quantile(0.5, dim=1)[:, None, None]
+        tint = resize(change, TINT_SIDE).flatten(1).median(dim=1).values[:, None, None]
         local = change - tint
         return _Change(tint, local if self.mask is None else local * self.mask)
 

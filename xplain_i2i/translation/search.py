@@ -14,7 +14,7 @@ from xplain_i2i.counterfactuals.goal import Candidate, Goal
 from xplain_i2i.counterfactuals.rays import Ray, Trial, narrow, try_strengths
 from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, verify
 from xplain_i2i.data.decode import to_array
-from xplain_i2i.data.pixels import batch_size
+from xplain_i2i.data.pixels import batch_size, distance
 from xplain_i2i.edits.edit import Edit
 from xplain_i2i.results import Sweep
 from xplain_i2i.translation.route import Route
@@ -25,6 +25,7 @@ MAX_PASSES = 6
 MAX_STRENGTH = 1.5  # The editor learns at strengths up to 1, and its pictures coarsen well beyond that.
 ROUGH_STEPS, FINE_STEPS = 2, 4  # The most queries that narrow the strength before parts are dropped, and after.
 MIN_FINE_STEPS = 2  # Parts are tried only while this many queries remain for those steps.
+MIN_SAVED_SHARE = 0.08  # A part that holds less of the distance is not worth a query.
 CONFINING_STEPS = 3
 FIRST_DROPPED_SHARE = 0.4  # Of the change, in the first of those steps. It halves after each step that fails.
 MAX_SLIDER_STOPS = 5
@@ -152,7 +153,11 @@ def _drop_idle_parts(paths: Sequence[Path]) -> None:
 
 def _keep_if_idle(simpler: dict[Path, Route], strengths: dict[Path, float]) -> None:
     """Move each path to its simpler route, if what that leaves out did little work for its size."""
-    rays = {path: path.new_ray(route) for path, route in simpler.items()}
+    rays = {}
+    for path, route in simpler.items():
+        simpler_distance = distance(route.draw(strengths[path]), route.image)
+        if simpler_distance < (1 - MIN_SAVED_SHARE) * path.ray.tried[strengths[path]].distance:
+            rays[path] = path.new_ray(route)
     try_strengths([Trial(ray, strengths[path]) for path, ray in rays.items()], keep=MIN_FINE_STEPS + CHECK_QUERIES)
     for path, ray in rays.items():
         strength = strengths[path]
@@ -162,8 +167,8 @@ def _keep_if_idle(simpler: dict[Path, Route], strengths: dict[Path, float]) -> N
 
 def _is_leaner(simpler: Candidate, fuller: Candidate, goal: Goal) -> bool:
     gain = fuller.lead - goal.first_lead
-    if gain <= 0 or fuller.distance == 0:
+    if gain <= 0:
         return False
     effect_lost = (fuller.lead - simpler.lead) / gain
     distance_saved = 1 - simpler.distance / fuller.distance
-    return effect_lost < min(distance_saved, IDLE_RATIO * distance_saved)
+    return effect_lost < IDLE_RATIO * distance_saved
