@@ -7,6 +7,7 @@ from helpers import lesion_logits, quiet_fit
 
 import xplain_i2i as xi
 from xplain_i2i.edits.edit import Edit
+from xplain_i2i.translation import search
 
 
 def test_at_odds_of_one_counterfactuals_sit_just_past_the_boundary(translator, classifier, unseen):
@@ -85,6 +86,12 @@ def test_the_edit_is_just_large_enough(painting, first_lead, odds):
     found, _ = painting(torch.tensor(0.15), brightness_lead(first_lead), odds=odds)
     needed = (np.log(odds) - first_lead) / 40
     assert found.confident and needed < found.distance < 1.08 * needed + 5e-4
+
+
+def test_an_editor_that_stalls_is_exaggerated(painting, monkeypatch):
+    monkeypatch.setattr(search, "MAX_PASSES", 1)
+    found, _ = painting(torch.tensor(0.05), brightness_lead(-2))
+    assert found.confident and found.distance == pytest.approx((np.log(4) + 2) / 40, rel=0.08)
 
 
 def test_bare_labels_are_bisected(painting):

@@ -22,7 +22,8 @@ from xplain_i2i.translation.translator import Translator
 
 # These were chosen by eye.
 MAX_PASSES = 6
-MAX_STRENGTH = 1.5  # The editor learns at strengths up to 1, and its pictures coarsen well beyond that.
+MAX_STRENGTH = 2.0  # The editor learns at strengths up to 1, and its pictures coarsen beyond that.
+LAST_RESORT_STRENGTHS = (1.5, MAX_STRENGTH)
 ROUGH_STEPS, FINE_STEPS = 2, 4  # The most queries that narrow the strength before parts are dropped, and after.
 MIN_FINE_STEPS = 2  # Parts are tried only while this many queries remain for those steps.
 MIN_SAVED_SHARE = 0.08  # A part that holds less of the distance is not worth a query.
@@ -76,6 +77,7 @@ class Path:
 def search(paths: Sequence[Path], translator: Translator, order: list[int]) -> None:
     """Follow the paths of one or more cases. `order` maps the classifier's classes to the translator's."""
     _reach(paths, translator, order)
+    _exaggerate(paths)
     flipped = [path for path in paths if path.ray.tried and path.goal.best().flips]
     narrow([path.ray for path in flipped], ROUGH_STEPS)
     _drop_idle_parts(flipped)
@@ -106,13 +108,29 @@ def _reach(paths: Sequence[Path], translator: Translator, order: list[int]) -> N
         path.ray = _surest(path.rays) or path.ray
 
 
+def _exaggerate(paths: Sequence[Path]) -> None:
+    """Later passes can stall where a stronger first one would not. Try that, and a stronger best pass."""
+    for strength in LAST_RESORT_STRENGTHS:
+        stalled = [path for path in paths if path.ray.tried and not path.goal.is_reached]
+        trials = []
+        for path in stalled:
+            trials += [Trial(ray, strength) for ray in dict.fromkeys([path.rays[0], path.ray]) if ray.tried]
+        try_strengths(trials)
+        for path in stalled:
+            path.ray = _surest(path.rays) or path.ray
+
+
 def _has_arrived(ray: Ray) -> bool:
     return any(candidate.lead >= ray.goal.wanted_lead for candidate in ray.tried.values())
 
 
 def _surest(rays: Sequence[_RouteRay]) -> _RouteRay | None:
-    """Return the ray with the highest lead at full strength. Of equals, as with bare labels, take the first."""
-    return max((ray for ray in rays if ray.tried), key=lambda ray: ray.tried[1.0].lead, default=None)
+    """Return the ray with the highest lead. Of equals, as with bare labels, take the first."""
+
+    def highest_lead(ray: Ray) -> float:
+        return max(candidate.lead for candidate in ray.tried.values())
+
+    return max((ray for ray in rays if ray.tried), key=highest_lead, default=None)
 
 
 def _next_edits(paths: Sequence[Path], translator: Translator, order: list[int]) -> dict[Path, Edit]:
