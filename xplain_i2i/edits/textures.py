@@ -19,6 +19,7 @@ PATTERN_CONTRAST = 0.2
 
 FIRST_PATTERN = 2
 PATTERNS = ("grain", "granules", "mesh", "upright ticks", "level ticks")
+FIRST_TICKS = FIRST_PATTERN + PATTERNS.index("upright ticks")
 TEXTURE_CHANNELS = FIRST_PATTERN + len(PATTERNS)
 
 

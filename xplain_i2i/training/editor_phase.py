@@ -12,22 +12,19 @@ from torch.optim import Adam
 from xplain_i2i.data.pixels import resize
 from xplain_i2i.edits.edit import Edit
 from xplain_i2i.edits.objects import find_object
-from xplain_i2i.edits.textures import FIRST_PATTERN
 from xplain_i2i.nets.backbone import Backbone, Features
 from xplain_i2i.nets.critics import Critics, critic_loss
 from xplain_i2i.nets.editor import Editor, Steering
 from xplain_i2i.nets.layers import channels_last
 from xplain_i2i.nets.views import jitter
 from xplain_i2i.training.collapse import has_collapsed
+from xplain_i2i.training.penalties import penalty
 from xplain_i2i.training.phase import Learner, Losses, MovingAverage, Phase
 from xplain_i2i.training.pool import Pool
 
 # These were chosen by trial, on validation images.
 CPU_BATCH, GPU_BATCH = 8, 32
 EDITOR_RATE, CRITIC_RATE = 1e-3, 2e-3
-BENDING_WEIGHT = 10
-ROUGHNESS_WEIGHT = 2
-PATTERN_WEIGHT = 0.5
 
 MAX_IMAGE_GRADIENT_RATIO = 2.0  # To the batch's median, so that one runaway edit cannot steer the whole step.
 MAX_LOGIT_NORM = 6.0  # Real images of blood cells reach about 3.5, and a colour cast can push that past 90.
@@ -162,7 +159,7 @@ class EditorPhase(Phase):
             change_losses.append(task.background_weight * in_background[rows].mean())
         goal_loss = torch.stack(goal_losses).mean()
         fooling = critic_loss(self.critics(shown, self.attempt.features), self.aim.classes, real=True).mean()
-        total = fooling + goal_loss + torch.stack(change_losses).sum() / len(self.tasks) + _penalty(edit)
+        total = fooling + goal_loss + torch.stack(change_losses).sum() / len(self.tasks) + penalty(edit)
         return {"editor": total, "goal": goal_loss, "change": changes.mean()}
 
     def _critic_losses(self) -> Losses:
@@ -205,11 +202,3 @@ def _bound_each_image(gradient: Tensor) -> Tensor:
     norms = gradient.flatten(1).norm(dim=1)
     factors = (MAX_IMAGE_GRADIENT_RATIO * norms.median() / norms.clamp_min(1e-12)).clamp_max(1)
     return gradient * factors.view(-1, 1, 1, 1)
-
-
-def _penalty(edit: Edit) -> Tensor:
-    """Penalise displacements that are large or rough, and erasing and patterns, which are wanted only in places."""
-    roughness = edit.bend.diff(dim=2).square().mean() + edit.bend.diff(dim=3).square().mean()
-    bending = edit.bend.square().mean() + ROUGHNESS_WEIGHT * roughness
-    patterns = edit.texture[:, FIRST_PATTERN:].abs().sum(1).mean()
-    return BENDING_WEIGHT * bending + edit.erase.square().sum(1).mean() + PATTERN_WEIGHT * patterns

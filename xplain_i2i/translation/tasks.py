@@ -12,7 +12,7 @@ from xplain_i2i.training.editor_phase import Aim, Attempt, Sources, Task, other_
 CLASS_WEIGHT = 0.2
 LABEL_SMOOTHING = 0.05
 IDENTITY_WEIGHT = 20
-LEAD_WEIGHT = 0.6
+LEAD_WEIGHT = 0.45
 WANTED_LEAD = 2.0  # In log-odds: a little past odds of 4.
 
 
@@ -57,7 +57,7 @@ class TranslationTask(Task):
 class TaughtTask(TranslationTask):
     """The edit must win the teacher over, and should change no more than that takes."""
 
-    change_weight = 6.0
+    change_weight = 4.0
     background_weight = 6.0
 
     def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
