@@ -12,7 +12,7 @@ import xplain_i2i as xi
 from xplain_i2i.edits.edit import Edit
 from xplain_i2i.nets.layers import digest
 from xplain_i2i.training import budget, loop
-from xplain_i2i.translation.tasks import TranslationTask
+from xplain_i2i.translation import tasks
 
 KINDS = [
     ("Translator", {}),
@@ -95,7 +95,7 @@ def test_other_runs_and_other_files_are_never_overwritten(few, train, tmp_path):
 def test_divergence_stops_with_a_good_checkpoint(few, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(xi.XplainError, match="diverged"):
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(TranslationTask, "change_weight", float("nan"))
+        patch.setattr(tasks, "CHANGE_WEIGHT", float("nan"))
         quiet_fit(xi.Translator, few, tmp_path, steps=12)
     taken = count_steps(monkeypatch)
     assert quiet_fit(xi.Translator, few, tmp_path, steps=12).distances(few).notna().all(axis=None)

@@ -32,8 +32,6 @@ def decoding_strength(steering: Steering) -> Tensor:
 
 
 class DecodingTask(Task):
-    change_weight = 1.0
-
     def __init__(self, coder: Coder, codebook: Codebook, pool: Pool) -> None:
         self.coder, self.codebook, self.pool = coder, codebook, pool
 
@@ -59,3 +57,6 @@ class DecodingTask(Task):
         in_classes = F.kl_div(log_probabilities, self.logits.softmax(1), reduction="batchmean")
         in_colours = F.l1_loss(ring_colours(attempt.edited), self.colours)
         return CODE_WEIGHT * in_codes + CLASS_WEIGHT * in_classes + COLOUR_WEIGHT * in_colours
+
+    def change_loss(self, images: Tensor, edited: Tensor) -> Tensor:
+        return F.l1_loss(edited, images)

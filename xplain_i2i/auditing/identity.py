@@ -5,12 +5,12 @@ import zlib
 import numpy as np
 
 from xplain_i2i.auditing.attribute import Attribute
+from xplain_i2i.classifier.answers import spot_answers, spot_positions
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import resize, shrink, with_channels
 from xplain_i2i.errors import ImageError
 from xplain_i2i.storage import Json
-from xplain_i2i.translation.answers import spot_answers, spot_positions
 from xplain_i2i.translation.translator import MEASURED_SIDE, Translator
 
 THUMBNAIL_SIDE = 16  # An edit is known again by a copy of its result that is this small.

@@ -13,14 +13,14 @@ from xplain_i2i.auditing import builtin, dataset, examples, model, subgroups, tr
 from xplain_i2i.auditing.attribute import Attribute
 from xplain_i2i.auditing.findings import Test, tested_classes
 from xplain_i2i.auditing.variables import Variable
+from xplain_i2i.classifier.answers import classify
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import shrink
 from xplain_i2i.display.sheet import Tile
 from xplain_i2i.errors import ImageError, listing
 from xplain_i2i.storage import JobFolder, Json
-from xplain_i2i.translation.answers import classify
-from xplain_i2i.translation.checkpoints import Work, errors_in, in_batches, resumed_rows
+from xplain_i2i.storage.resuming import Work, errors_in, in_batches, resumed_rows
 from xplain_i2i.translation.translator import MEASURED_SIDE, Translator
 
 MAX_CLASSIFIED = 2000  # Unedited images. That is about as many queries again as the edits take.

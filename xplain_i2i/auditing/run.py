@@ -23,7 +23,7 @@ from xplain_i2i.data.sources import ImageSource, load_images
 from xplain_i2i.errors import XplainError, XplainWarning, check_count
 from xplain_i2i.explainer import checked_classifier
 from xplain_i2i.storage import JobFolder, Json, PathLike
-from xplain_i2i.translation.checkpoints import require_same_answers
+from xplain_i2i.storage.resuming import require_same_answers
 from xplain_i2i.translation.translator import Translator
 
 

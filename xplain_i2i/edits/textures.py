@@ -14,12 +14,12 @@ DETAIL_SIDE = 40  # An image's own detail is what it loses when shrunk to this.
 MAX_DETAIL_CONTRAST = 0.08  # Stronger detail is an edge, which would get a halo if it were sharpened.
 DRAWN_SIDE = 384
 GRAIN_SIZE, GRANULE_SIZE, MESH_SIZE = 0.005, 0.009, 0.022
-TICK_COUNT = 20
+RULER_PLACE, LINE_WIDTH = 0.89, 0.007
+TICK_GAP, TICK_LENGTH, TICKS_EACH_SIDE = 0.042, 0.045, 6
 PATTERN_CONTRAST = 0.2
 
 FIRST_PATTERN = 2
-PATTERNS = ("grain", "granules", "mesh", "upright ticks", "level ticks")
-FIRST_TICKS = FIRST_PATTERN + PATTERNS.index("upright ticks")
+PATTERNS = ("grain", "granules", "mesh", "ruler")
 TEXTURE_CHANNELS = FIRST_PATTERN + len(PATTERNS)
 
 
@@ -60,8 +60,18 @@ def _drawn_patterns() -> Tensor:
     grain = smooth_noise(GRAIN_SIZE)
     granules = torch.sigmoid(4 * (smooth_noise(GRANULE_SIZE) - 1))
     mesh = torch.exp(-(smooth_noise(MESH_SIZE) / 0.25).square())
-    across = (torch.arange(DRAWN_SIDE) + 0.5) / DRAWN_SIDE
-    ticks = ((across * TICK_COUNT) % 1 < 0.2).float().expand(DRAWN_SIDE, -1)
-    patterns = torch.stack([grain, granules, mesh, ticks, ticks.T])
+    patterns = torch.stack([grain, granules, mesh])
     centred = patterns - patterns.mean((1, 2), keepdim=True)
-    return PATTERN_CONTRAST * centred / centred.std((1, 2), keepdim=True)
+    return torch.cat([PATTERN_CONTRAST * centred / centred.std((1, 2), keepdim=True), _ruler()[None]])
+
+
+def _ruler() -> Tensor:
+    """Draw a scale along the bottom edge: a line with ticks, of which every fifth is longer."""
+    across = (torch.arange(DRAWN_SIDE) + 0.5) / DRAWN_SIDE - 0.5
+    height = (RULER_PLACE - 0.5 - across)[:, None]
+    tick = (across / TICK_GAP).round()
+    is_in_span = across.abs() < (TICKS_EACH_SIDE * TICK_GAP + LINE_WIDTH / 2)
+    tick_length = torch.where(tick % 5 == 0, 1.5 * TICK_LENGTH, TICK_LENGTH)
+    is_on_tick = ((across - tick * TICK_GAP).abs() < LINE_WIDTH / 2) & (height > 0) & (height < tick_length)
+    is_on_line = height.abs() < LINE_WIDTH / 2
+    return ((is_on_tick | is_on_line) & is_in_span).float()

@@ -1,13 +1,13 @@
 """What tells one benchmark from another, so that a folder never mixes the rows of two."""
 
+from xplain_i2i.classifier.answers import spot_answers
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.evaluation.catalogue import BUILT_IN, family_names
 from xplain_i2i.evaluation.methods import Methods
 from xplain_i2i.evaluation.metric import Metric
 from xplain_i2i.storage import JobFolder, Json
-from xplain_i2i.translation.answers import spot_answers
-from xplain_i2i.translation.checkpoints import require_same_answers
+from xplain_i2i.storage.resuming import require_same_answers
 
 
 def settings_of(

@@ -28,6 +28,7 @@ MAX_MAGNIFYING = 0.4
 MAX_ADDED_CONTRAST = 0.2
 MAX_SHARPENING = 0.25
 TEXTURE_GAIN = 0.3
+RULER_GAIN, RULER_OFFSET, MIN_RULER = 1.0, -1.0, 0.35
 ZOOM_REACH, MIN_ZOOM_REACH = 1.6, 0.35  # As a multiple of the object's radius, and in half-widths.
 
 
@@ -138,8 +139,12 @@ class Editor(nn.Module):
     def _texture(self, hidden: Tensor) -> Tensor:
         if not self.spec.draws_texture:
             return hidden[:, :0].float()
-        own_detail, shading = torch.tanh(TEXTURE_GAIN * self.texture(hidden).float()).tensor_split([1], dim=1)
-        return torch.cat([_capped(own_detail, MAX_SHARPENING), shading], dim=1)
+        outputs = self.texture(hidden).float()
+        own_detail, shading = torch.tanh(TEXTURE_GAIN * outputs[:, :-1]).tensor_split([1], dim=1)
+        # A ruler is drawn whole or not at all, so the whole map has one amount.
+        ruler = torch.sigmoid(RULER_GAIN * outputs[:, -1:].mean((2, 3), keepdim=True) + RULER_OFFSET)
+        ruler = ruler - (ruler * (ruler < MIN_RULER)).detach()  # A trace of one is left out, but keeps its gradient.
+        return torch.cat([_capped(own_detail, MAX_SHARPENING), shading, ruler.expand_as(own_detail)], dim=1)
 
     def _bounded_paint(self, paint: Tensor) -> Tensor:
         paint = torch.tanh(PAINT_GAIN * paint)

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Adam
 
-from xplain_i2i.data.pixels import resize
 from xplain_i2i.edits.edit import Edit
-from xplain_i2i.edits.objects import find_object
 from xplain_i2i.nets.backbone import Backbone, Features
 from xplain_i2i.nets.critics import Critics, critic_loss
 from xplain_i2i.nets.editor import Editor, Steering
@@ -67,11 +65,6 @@ class Attempt(NamedTuple):
 
 
 class Task(ABC):
-    change_weight: float
-    """The weight of the edit's mean absolute change in the loss."""
-    background_weight = 0.0
-    """The further weight of change outside the object."""
-
     def enter(self, frozen_backbone: Backbone, editor: Editor) -> None:  # noqa: B027
         """Prepare, once the backbone is trained. `editor` is the copy that learns."""
 
@@ -81,6 +74,10 @@ class Task(ABC):
     @abstractmethod
     def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
         """Return the loss for not reaching the aim that was last set."""
+
+    @abstractmethod
+    def change_loss(self, images: Tensor, edited: Tensor) -> Tensor:
+        """Return the loss for changing the images at all."""
 
 
 class EditorPhase(Phase):
@@ -150,17 +147,13 @@ class EditorPhase(Phase):
         features = self.frozen_backbone(shown)
         self.attempt = Attempt(edited, shown, features, self.judge(edit, shown, features))
 
-        changes = (edited - sources.images).abs()
-        in_background = changes * (1 - resize(find_object(sources.images).cover, self.pool.size))
         goal_losses, change_losses = [], []
         for task, aim, rows in zip(self.tasks, aims, self._task_rows(len(edited)), strict=True):
             goal_losses.append(task.goal_loss(sources.rows(rows), aim, self.attempt.rows(rows)))
-            change_losses.append(task.change_weight * changes[rows].mean())
-            change_losses.append(task.background_weight * in_background[rows].mean())
-        goal_loss = torch.stack(goal_losses).mean()
-        fooling = critic_loss(self.critics(shown, self.attempt.features), self.aim.classes, real=True).mean()
-        total = fooling + goal_loss + torch.stack(change_losses).sum() / len(self.tasks) + penalty(edit)
-        return {"editor": total, "goal": goal_loss, "change": changes.mean()}
+            change_losses.append(task.change_loss(sources.images[rows], edited[rows]))
+        goal_loss, change_loss = torch.stack(goal_losses).mean(), torch.stack(change_losses).mean()
+        fooling = critic_loss(self.critics(shown, features), self.aim.classes, real=True).mean()
+        return {"editor": fooling + goal_loss + change_loss + penalty(edit), "goal": goal_loss, "change": change_loss}
 
     def _critic_losses(self) -> Losses:
         images, labels, features = self.sources

@@ -3,26 +3,23 @@
 from torch import Tensor
 
 from xplain_i2i.edits.edit import Edit
-from xplain_i2i.edits.textures import FIRST_PATTERN, FIRST_TICKS
+from xplain_i2i.edits.textures import FIRST_PATTERN
 
 # These were chosen by trial, by the look of validation images.
 BENDING_WEIGHT, ROUGH_BENDING_WEIGHT = 10, 20
 SPECKLE_WEIGHT = 3
-VIVIDNESS_WEIGHT = 40
-PATTERN_WEIGHT, TICK_WEIGHT = 0.5, 3
+PATTERN_WEIGHT, RULER_WEIGHT = 0.5, 0.05
 
 
 def penalty(edit: Edit) -> Tensor:
     roughness = edit.bend.diff(dim=2).square().mean() + edit.bend.diff(dim=3).square().mean()
     bending = BENDING_WEIGHT * edit.bend.square().mean() + ROUGH_BENDING_WEIGHT * roughness
-    colour = edit.paint[:, :-1]
-    hue = colour - colour.mean(1, keepdim=True)
-    painting = SPECKLE_WEIGHT * _curvatures(edit.paint).abs().mean() + VIVIDNESS_WEIGHT * hue.square().mean()
-    # Erasing and patterns are wanted only in places. Used everywhere, they would flatten or stripe the image.
+    speckle = SPECKLE_WEIGHT * _curvatures(edit.paint).abs().mean()
+    # Erasing and patterns are wanted only in places. Used everywhere, they would flatten or roughen the image.
     erasing = edit.erase.square().sum(1).mean()
-    patterns = edit.texture[:, FIRST_PATTERN:FIRST_TICKS].abs().sum(1).mean()
-    ticks = edit.texture[:, FIRST_TICKS:].abs().sum(1).mean()
-    return bending + painting + erasing + PATTERN_WEIGHT * patterns + TICK_WEIGHT * ticks
+    patterns = edit.texture[:, FIRST_PATTERN:-1].abs().sum(1).mean()
+    ruler = edit.texture[:, -1].mean()
+    return bending + speckle + erasing + PATTERN_WEIGHT * patterns + RULER_WEIGHT * ruler
 
 
 def _curvatures(maps: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from xplain_i2i.classifier.answers import classify
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.imageset import ImageSet
@@ -15,7 +16,6 @@ from xplain_i2i.display.figure import draw
 from xplain_i2i.display.sheet import Section, Sheet, Tile
 from xplain_i2i.errors import XplainError, check_count
 from xplain_i2i.explainer import checked_classifier
-from xplain_i2i.translation.answers import classify
 from xplain_i2i.translation.features import was_measured
 from xplain_i2i.translation.translator import MEASURED_SIDE, Translator
 

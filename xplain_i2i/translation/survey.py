@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from xplain_i2i.classifier.answers import classify, spot_answers, table_of
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.leaks import with_groups
@@ -15,8 +16,7 @@ from xplain_i2i.errors import ImageError, XplainWarning
 from xplain_i2i.explainer import checked_classifier
 from xplain_i2i.runtime.processes import on_first_process
 from xplain_i2i.storage import JobFolder, Json, PathLike
-from xplain_i2i.translation.answers import classify, spot_answers, table_of
-from xplain_i2i.translation.checkpoints import errors_in, in_batches, require_same_answers, resumed_rows
+from xplain_i2i.storage.resuming import errors_in, in_batches, require_same_answers, resumed_rows
 from xplain_i2i.translation.features import translation_ratio, was_measured
 from xplain_i2i.translation.survey_page import Survey, sheet
 from xplain_i2i.translation.translator import Translator

@@ -4,15 +4,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from xplain_i2i.data.pixels import resize, size_of
+from xplain_i2i.edits.objects import find_object
 from xplain_i2i.nets.backbone import Backbone
 from xplain_i2i.nets.editor import Editor, Steering
 from xplain_i2i.training.editor_phase import Aim, Attempt, Sources, Task, other_classes
 
 # These were chosen by trial, on validation images.
+CHANGE_WEIGHT = 1.5
 CLASS_WEIGHT = 0.2
 LABEL_SMOOTHING = 0.05
 IDENTITY_WEIGHT = 20
 LEAD_WEIGHT = 0.45
+TAUGHT_CHANGE_WEIGHT, BACKGROUND_WEIGHT, HUE_WEIGHT = 4, 6, 40
 WANTED_LEAD = 2.0  # In log-odds: a little past odds of 4.
 
 
@@ -41,14 +45,15 @@ def ungated_steering(class_count: int, targets: Tensor) -> Steering:
 
 
 class TranslationTask(Task):
-    change_weight = 1.5
-
     def aim(self, sources: Sources) -> Aim:
         targets = other_classes(sources.labels, sources.features.logits.shape[1])
         return Aim(self._steering(sources, targets), sources.images.new_ones(len(targets)), targets)
 
     def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
         return CLASS_WEIGHT * F.cross_entropy(attempt.scores, aim.classes, label_smoothing=LABEL_SMOOTHING)
+
+    def change_loss(self, images: Tensor, edited: Tensor) -> Tensor:
+        return CHANGE_WEIGHT * F.l1_loss(edited, images)
 
     def _steering(self, sources: Sources, targets: Tensor) -> Steering:
         return gated_steering(sources.features.logits, targets)
@@ -57,11 +62,16 @@ class TranslationTask(Task):
 class TaughtTask(TranslationTask):
     """The edit must win the teacher over, and should change no more than that takes."""
 
-    change_weight = 4.0
-    background_weight = 6.0
-
     def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
         return LEAD_WEIGHT * F.softplus(WANTED_LEAD - lead(attempt.scores, aim.classes)).mean()
+
+    def change_loss(self, images: Tensor, edited: Tensor) -> Tensor:
+        change = edited - images
+        is_background = 1 - resize(find_object(images).cover, size_of(images))
+        amount = ((TAUGHT_CHANGE_WEIGHT + BACKGROUND_WEIGHT * is_background) * change.abs()).mean()
+        # The cheapest way to move a classifier is often a small, garish patch, which no real image has.
+        change_of_hue = change - change.mean(1, keepdim=True)
+        return amount + HUE_WEIGHT * change_of_hue.square().mean()
 
     def _steering(self, sources: Sources, targets: Tensor) -> Steering:
         return gated_steering(sources.features.logits, targets, rivals=sources.labels)

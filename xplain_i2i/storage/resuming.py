@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from xplain_i2i import storage
 from xplain_i2i.errors import ImageError, XplainError
 from xplain_i2i.runtime.processes import map_images, on_first_process
-from xplain_i2i.storage import JobFolder, Json
+from xplain_i2i.storage import saves
+from xplain_i2i.storage.jobs import JobFolder
+from xplain_i2i.storage.saves import Json
 
 FOLDER = "progress"
 CHUNK_SIZE = 256  # A killed job loses at most this many images: under a minute of translating on a CPU.
@@ -83,9 +84,9 @@ def require_same_answers(job: JobFolder, answers: Mapping[str, np.ndarray]) -> N
     folder = job.path / FOLDER
 
     def check_and_save() -> None:
-        earlier: storage.Tensors = {}
-        if storage.holds(folder, "answers"):
-            with storage.opened(folder, "answers") as saved:
+        earlier: saves.Tensors = {}
+        if saves.holds(folder, "answers"):
+            with saves.opened(folder, "answers") as saved:
                 earlier = saved.tensors
         for name, values in answers.items():
             if name in earlier and not _agree(earlier[name].numpy(), values):
@@ -95,7 +96,7 @@ def require_same_answers(job: JobFolder, answers: Mapping[str, np.ndarray]) -> N
                 )
         new = {name: torch.tensor(values) for name, values in answers.items() if _lacks(earlier.get(name))}
         if new:
-            storage.save(folder, "answers", {}, earlier | new)
+            saves.save(folder, "answers", {}, earlier | new)
 
     on_first_process(check_and_save)
 
@@ -115,11 +116,11 @@ def _read_chunks(folder: Path) -> dict[int, Json]:
     rows: dict[int, Json] = {}
     for chunk in sorted(folder.glob("*")):
         # A chunk that a kill cut short, or that is damaged, is worked out again.
-        with suppress(XplainError), storage.opened(chunk, "chunk") as saved:
+        with suppress(XplainError), saves.opened(chunk, "chunk") as saved:
             rows |= {int(position): row for position, row in saved.content.items()}
     return rows
 
 
 def _save_chunk(folder: Path, rows: dict[int, Json]) -> None:
     content = {str(position): row for position, row in rows.items()}
-    on_first_process(lambda: storage.save(folder / f"{min(rows):07d}", "chunk", content))
+    on_first_process(lambda: saves.save(folder / f"{min(rows):07d}", "chunk", content))

@@ -8,7 +8,7 @@ import pandas as pd
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.storage import JobFolder, Json
-from xplain_i2i.translation.checkpoints import CHUNK_SIZE, errors_in, in_batches, resumed_rows
+from xplain_i2i.storage.resuming import CHUNK_SIZE, errors_in, in_batches, resumed_rows
 
 SPOT_CHECKS = 16  # The images on which a resumed job checks its model. So few cost less than one explanation.
 
