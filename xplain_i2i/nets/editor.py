@@ -28,7 +28,7 @@ MAX_MAGNIFYING = 0.4
 MAX_ADDED_CONTRAST = 0.2
 MAX_SHARPENING = 0.25
 TEXTURE_GAIN = 0.3
-RULER_GAIN, RULER_OFFSET, MIN_RULER = 1.0, -1.0, 0.35
+RULER_OFFSET, RULER_DARKNESS, MAX_RULER_TRIALS = -1.5, 0.75, 0.4
 ZOOM_REACH, MIN_ZOOM_REACH = 1.6, 0.35  # As a multiple of the object's radius, and in half-widths.
 
 
@@ -77,12 +77,13 @@ class Editor(nn.Module):
         if spec.finds_object:
             self.object_maps = nn.ModuleList(nn.Conv2d(2, width, 1) for width in widths)
         if spec.draws_texture:
-            self.texture = nn.Conv2d(widths[2], TEXTURE_CHANNELS, 3, padding=1)
+            self.texture = nn.Conv2d(widths[2], TEXTURE_CHANNELS - 1, 3, padding=1)
+            self.ruler = nn.Linear(EMBEDDING_WIDTH, 1)
 
         for embedding in (self.goal, self.change):
             nn.init.normal_(embedding.weight)
         heads = [self.zoom_for_image, self.zoom_for_change, self.bend, self.paint]
-        for head in [*heads, self.texture] if spec.draws_texture else heads:
+        for head in [*heads, self.texture, self.ruler] if spec.draws_texture else heads:
             for weights in head.parameters():  # So an untrained editor leaves an image as it is.
                 nn.init.zeros_(weights)
 
@@ -105,7 +106,7 @@ class Editor(nn.Module):
         # The paint goes on the moved image, so the finer levels must see the moved features.
         flow = (zoom + bend).detach()
         hidden = self._climb(hidden, 2, warp(skips[2], flow), style)
-        texture = self._texture(hidden)
+        texture = self._texture(hidden, style)
         small = with_channels(resize(images, size_of(skips[3])), self.channels)
         hidden = self._climb(hidden, 3, warp(skips[3] + self.pixels(4 * small - 2), flow), style)
         paint, erase = self.paint(hidden).float().tensor_split([self.channels + 1], dim=1)
@@ -136,15 +137,26 @@ class Editor(nn.Module):
         is_inside_frame = from_middle < from_middle.max() - 1e-3
         return bend * is_inside_frame
 
-    def _texture(self, hidden: Tensor) -> Tensor:
+    def _texture(self, hidden: Tensor, style: Tensor) -> Tensor:
         if not self.spec.draws_texture:
             return hidden[:, :0].float()
-        outputs = self.texture(hidden).float()
-        own_detail, shading = torch.tanh(TEXTURE_GAIN * outputs[:, :-1]).tensor_split([1], dim=1)
-        # A ruler is drawn whole or not at all, so the whole map has one amount.
-        ruler = torch.sigmoid(RULER_GAIN * outputs[:, -1:].mean((2, 3), keepdim=True) + RULER_OFFSET)
-        ruler = ruler - (ruler * (ruler < MIN_RULER)).detach()  # A trace of one is left out, but keeps its gradient.
-        return torch.cat([_capped(own_detail, MAX_SHARPENING), shading, ruler.expand_as(own_detail)], dim=1)
+        own_detail, shading = torch.tanh(TEXTURE_GAIN * self.texture(hidden).float()).tensor_split([1], dim=1)
+        ruler = self._ruler_darkness(style)[..., None, None].expand_as(own_detail)
+        return torch.cat([_capped(own_detail, MAX_SHARPENING), shading, ruler], dim=1)
+
+    def _ruler_darkness(self, style: Tensor) -> Tensor:
+        """A ruler is drawn whole or not at all.
+
+        A faint trace of one says nothing of whether a real one would help. So in training, a ruler is now and then
+        tried at a random darkness. The mean gradient of those trials is the gain from drawing it.
+        """
+        logit = self.ruler(style).float() + RULER_OFFSET
+        darkness = RULER_DARKNESS * (logit > 0)
+        if not self.training:
+            return darkness
+        is_tried = torch.rand_like(logit) < logit.sigmoid().clamp_max(MAX_RULER_TRIALS)
+        trial = RULER_DARKNESS * torch.rand_like(logit) + (logit - logit.detach())
+        return torch.where(is_tried, trial, darkness)
 
     def _bounded_paint(self, paint: Tensor) -> Tensor:
         paint = torch.tanh(PAINT_GAIN * paint)

@@ -106,6 +106,7 @@ class EditorPhase(Phase):
 
     def enter(self) -> None:
         self.frozen_backbone = self.backbone.frozen()
+        self.editor.train()
         for task in self.tasks:
             task.enter(self.frozen_backbone, self.editor)
 

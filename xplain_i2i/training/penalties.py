@@ -8,7 +8,7 @@ from xplain_i2i.edits.textures import FIRST_PATTERN
 # These were chosen by trial, by the look of validation images.
 BENDING_WEIGHT, ROUGH_BENDING_WEIGHT = 10, 20
 SPECKLE_WEIGHT = 3
-PATTERN_WEIGHT, RULER_WEIGHT = 0.5, 0.05
+PATTERN_WEIGHT, RULER_WEIGHT = 0.5, 0.02
 
 
 def penalty(edit: Edit) -> Tensor:
