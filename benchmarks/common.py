@@ -28,6 +28,7 @@ def arguments(description, minutes, explained):
     parser.add_argument("--minutes", type=float, default=minutes)
     parser.add_argument("--preset", default="fast")
     parser.add_argument("--backbone", help="a finished run whose backbone is reused")
+    parser.add_argument("--fitted", help="a finished run that is measured in place of a new fit")
     parser.add_argument("--explained", type=int, default=explained, help="how many test images to explain")
     return parser
 
@@ -45,6 +46,9 @@ def splits(folder):
 
 def measured_fit(kind, train, options, **more):
     """Fit, or reuse a finished fit together with the time and memory that were measured for it."""
+    if options.fitted:
+        options.out.mkdir(parents=True, exist_ok=True)
+        return kind.load(options.fitted)
     record = options.out / f"{kind.KIND}-cost.json"
     fresh = not (options.out / kind.KIND).exists()
     start = time.perf_counter()

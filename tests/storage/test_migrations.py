@@ -101,3 +101,9 @@ def test_changing_a_preset_breaks_neither_a_save_nor_a_run(few, tmp_path, monkey
     monkeypatch.setitem(PRESETS, "tiny", replace(PRESETS["tiny"], method="ungated", editor=narrower))
     assert xi.Translator.load(tmp_path).distances(few[:2]).equals(fitted.distances(few[:2]))
     assert quiet_fit(xi.Translator, few, tmp_path, steps=8).spec == fitted.spec
+
+
+def test_a_version_3_benchmark_records_that_its_searches_stopped_at_the_boundary():
+    methods = {"ours": {"translator": "1f"}, "abele": {"autoencoder": "2e"}, "lime": {"method": "lime"}}
+    migrate("benchmark", 3, {"methods": methods}, {})
+    assert [method.get("odds") for method in methods.values()] == [1, 1, None]

@@ -11,7 +11,7 @@ from xplain_i2i.abele.neighbourhood import STRATEGIES, Neighbourhood, explore
 from xplain_i2i.abele.space import Point, Space, query_codes
 from xplain_i2i.abele.surrogate import fit_surrogate
 from xplain_i2i.classifier.wrapper import Classifier
-from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, check_odds, odds_setting
+from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, check_odds
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.errors import XplainError, check_choice, check_count, either
 from xplain_i2i.explainer import BatchExplainer, Case, checked_classifier, match_classes
@@ -93,7 +93,7 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
             "exemplars": self.exemplars,
             "autoencoder": self.autoencoder.fingerprint(),
         }
-        return super().settings() | own | odds_setting(self.odds)
+        return super().settings() | own | {"odds": self.odds}
 
     def _explain_batch(self, cases: list[Case]) -> list[AbeleExplanation]:
         calibrated = not self.neighbourhood.authors

@@ -14,7 +14,6 @@ from xplain_i2i.errors import XplainError
 from xplain_i2i.explainer import CLEAR_MARGIN, Case
 from xplain_i2i.results import Counterfactual
 from xplain_i2i.stats import margins
-from xplain_i2i.storage import Json
 
 DEFAULT_ODDS = 4.0  # On dermoscopy, JPEG undid half of the flips at the boundary, and none of 60 at these odds.
 FALLBACK_SHARE = 0.8  # Chosen by eye. If the odds are out of reach, the aim is this share of the best lead so far.
@@ -119,11 +118,6 @@ def affordable(goals: Sequence[Goal], cost: int = 1, keep: int | None = None) ->
         promised[goal.case] += cost
         verdicts.append(goal.case.query.left - promised[goal.case] >= floor)
     return verdicts
-
-
-def odds_setting(odds: float) -> Json:
-    """Return the odds as part of an explainer's settings. The default is left out, so that older jobs still resume."""
-    return {} if odds == DEFAULT_ODDS else {"odds": odds}
 
 
 def check_odds(odds: float) -> float:

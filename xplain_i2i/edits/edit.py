@@ -67,9 +67,9 @@ class Edit(NamedTuple):
         size = size_of(images)
         strength = strength.view(-1, 1, 1, 1)
         moved = _move(images, strength * (self.zoom + self.bend))
-        if self.erase.numel():
+        if _matters(self.erase):
             moved = torch.addcmul(moved, enlarge(strength * self.erase, size), thin_marks(moved.detach()))
-        if self.texture.numel():
+        if _matters(self.texture):
             moved = moved + texture_change(moved, strength * self.texture)
         paint = enlarge(strength * self.paint, size)
         colour, contrast = paint[:, :-1], paint[:, -1:]
@@ -77,7 +77,14 @@ class Edit(NamedTuple):
         return edited if strength.all() else torch.where(strength == 0, images, edited)
 
 
+def _matters(part: Tensor) -> bool:
+    """A part that is all zeros can be skipped, unless it is learning."""
+    return part.numel() > 0 and (part.requires_grad or bool(part.any()))
+
+
 def _move(images: Tensor, flow: Tensor) -> Tensor:
+    if not _matters(flow):
+        return images.float().expand(len(flow), -1, -1, -1)
     if not flow.requires_grad:
         return warp(images, flow, "bicubic")
     # Fine texture gives the flow a noisy gradient. So the values are sharp, but the gradient is a blurred copy's.

@@ -15,7 +15,7 @@ CLIPPED = 2e-3  # Within half a grey level of black or white.
 FAINT = 5e-3  # Texture of about one grey level cannot be seen, so differences below it count for little.
 NEIGHBOURS = 3
 
-# These two were set on validation images, as docs/benchmarks.md describes.
+# These two were set by trial on validation images, with real and with spoilt copies.
 MAX_ADDED_STRANGENESS = 1.25  # The edit of an unusual image may be this many times as strange as the image.
 UNFAMILIAR_FACTOR = 1.2  # An input this many times past the limit is unlike the fit's data.
 

@@ -63,6 +63,10 @@ def _to_version_4(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
             spent |= {"rollbacks": 0, "typical_gradients": {}}
         _rename(tensors, "weights/network.", "weights/model.")
         _rename(tensors, "weights/best.", "weights/classifier.")
+    if kind == "benchmark":
+        for method in content.get("methods", {}).values():
+            if any(model in method for model in MODELS):
+                method["odds"] = 1.0  # Searches stopped at the boundary.
     if kind in (*MODELS, "checkpoint"):
         _rename(tensors, "backbone.probe.trust", "backbone.probe.probe_weight")
         _rename(tensors, "weights/model.backbone.probe.trust", "weights/model.backbone.probe.probe_weight")

@@ -26,9 +26,7 @@ INVERSE_PENALTY = 0.1
 MIN_JUDGED_DRAWINGS = 5
 MIN_SOUND_SHARE = 1 / 3
 MIN_SHARE_OF_WAY = 0.25
-MIN_TELLING_GAP = (
-    0.15  # Below this gap in probability, the judge cannot tell even real images of the class from others.
-)
+MIN_TELLING_GAP = 0.15  # Below this gap in probability, the judge cannot tell even real images of the class.
 
 
 class Findings(NamedTuple):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.classifier.wrapper import Classifier
-from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, Goal, check_odds, odds_setting
+from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, Goal, check_odds
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
 from xplain_i2i.errors import XplainError, check_count, either
@@ -57,7 +57,7 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
         return self.translator.device
 
     def settings(self) -> Json:
-        return super().settings() | {"translator": self.translator.fingerprint()} | odds_setting(self.odds)
+        return super().settings() | {"translator": self.translator.fingerprint(), "odds": self.odds}
 
     def _explain_batch(self, cases: list[Case]) -> list[TranslationExplanation]:
         images = torch.stack([case.image for case in cases])
