@@ -34,3 +34,14 @@ def test_texture_is_added_and_faded_only_where_asked():
         roughness = edited[..., :45, 10:-10].std()
         assert roughness > 0.05 if amount > 0 else roughness < 0.01
         torch.testing.assert_close(edited[..., 75:, :], image[..., 75:, :], atol=1e-4, rtol=0)
+
+
+def test_a_ruler_is_drawn_along_the_bottom_edge_and_can_be_erased():
+    skin = torch.full((1, 3, 192, 192), 0.8)
+    blank = Edit.adding(torch.zeros(1, 3, 8, 8))
+    amounts = torch.zeros(1, TEXTURE_CHANNELS, 8, 8)
+    amounts[:, -1] = 0.75
+    ruled = blank._replace(texture=amounts).apply(skin, torch.ones(1))
+    torch.testing.assert_close(ruled[..., :150, :], skin[..., :150, :])
+    assert (ruled[0, 0, 150:] < 0.5).any(0).sum() > 80
+    assert blank._replace(erase=torch.ones(1, 1, 8, 8)).apply(ruled, torch.ones(1)).min() > 0.7

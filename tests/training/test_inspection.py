@@ -50,3 +50,9 @@ def test_a_saved_model_warns_of_an_unfamiliar_image(translator, translator_run, 
     loaded = xi.Translator.load(translator_run)
     assert loaded.warnings(images[0], loaded.classes) == []
     assert "unlike those that the translator was fitted on" in loaded.warnings(torch.rand(3, 50, 70), [])[0]
+
+
+def test_a_set_of_identical_images_calibrates_an_inspector(images):
+    same = xi.load_images(images[:1].expand(40, -1, -1, -1), ["a", "b"] * 20)
+    inspector = Judges(Pool(same, 32, CPU)).inspector
+    assert inspector.is_familiar(images[0]) and not inspector.is_familiar(images[1])

@@ -94,8 +94,8 @@ def _statistics_at(pool: Pool, positions: Tensor) -> Tensor:
 def _calibrated_inspector(size: int, real: Tensor, held_out: Tensor) -> Inspector:
     centre, spread = real.mean(0), real.std(0, correction=0) + SPREAD_FLOOR
     standardised = (real - centre) / spread
-    variances, directions = torch.linalg.eigh(standardised.T @ standardised / len(real))
-    whitening = directions / (variances.clamp_min(0) + SHRINKAGE).sqrt() / spread[:, None]
+    covariance = standardised.T @ standardised / len(real) + SHRINKAGE * torch.eye(len(centre))
+    whitening = (torch.linalg.cholesky(covariance).inverse().T / spread[:, None]).contiguous()
     inspector = Inspector(size, centre, whitening, (real - centre) @ whitening, limit=torch.ones(()))
     usual = inspector.distance_to_references(held_out).quantile(REAL_SHARE_UNDER_LIMIT)
     # In a very regular set any edit stands out. It is garbage only if it is as far off as two real images are apart.

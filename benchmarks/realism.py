@@ -1,0 +1,50 @@
+"""Measure how often a fitted model's realism check passes real test images, and spoilt copies of them."""
+
+import argparse
+from pathlib import Path
+
+import torch
+from common import show, splits
+
+import xplain_i2i as xi
+from xplain_i2i.data.pixels import blur, resize, with_channels
+from xplain_i2i.edits.warping import warp
+
+IMAGES = 200
+
+
+def magenta(images):
+    return images + torch.tensor([0.15, -0.15, 0.15]).view(3, 1, 1)
+
+
+def chequered(images):
+    places = torch.arange(images.shape[-1]) // 2
+    return images + 0.06 * (-1) ** (places[:, None] + places)
+
+
+def smeared(images):
+    return blur(images, 0.04)
+
+
+def warped(images):
+    return warp(images, 0.15 * torch.randn(len(images), 2, 6, 6))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--fitted", required=True, help="a finished run on that data")
+    options = parser.parse_args()
+    torch.manual_seed(0)
+    inspector = xi.Translator.load(options.fitted, device="cpu").inspector
+    test = splits(options.data)[1].sample(IMAGES)
+    images = torch.stack(list(test.stream(lambda image: with_channels(resize(image, inspector.size), 3))))
+    show({"images": len(images), "real images under the limit": (inspector.strangeness(images) <= 1).float().mean()})
+    show({"real images called unfamiliar": sum(not inspector.is_familiar(image) for image in images) / len(images)})
+    for spoil in (magenta, chequered, smeared, warped):
+        is_caught = ~inspector.is_sound(spoil(images).clamp(0, 1), images)
+        show({f"caught: {spoil.__name__}": is_caught.float().mean()})
+
+
+if __name__ == "__main__":
+    main()
