@@ -19,6 +19,7 @@ import xplain_i2i as xi
 
 ROOT = Path(__file__).parent.parent
 SMALL = "COUNT, SIZE, SHOWN, FIT = 45, 32, 2, {'steps': 6, 'preset': 'tiny'}"
+MORE_TO_AUDIT = "; COUNT = 600"  # With fewer, some class lacks the images that the weights need.
 
 
 def code_in(page):
@@ -58,7 +59,7 @@ def test_the_explainer_in_the_manual(classifier, few, tmp_path, monkeypatch):
 def test_a_notebook_runs_and_draws(path, tmp_path):
     notebook = nbformat.read(path, 4)
     (parameters,) = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
-    parameters.source = SMALL
+    parameters.source = SMALL + (MORE_TO_AUDIT if "audit" in path.stem else "")
     where = {"metadata": {"path": tmp_path}}
     NotebookClient(notebook, timeout=300, resources=where).execute()
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]

@@ -45,3 +45,13 @@ def test_a_ruler_is_drawn_along_the_bottom_edge_and_can_be_erased():
     torch.testing.assert_close(ruled[..., :150, :], skin[..., :150, :])
     assert (ruled[0, 0, 150:] < 0.5).any(0).sum() > 80
     assert blank._replace(erase=torch.ones(1, 1, 8, 8)).apply(ruled, torch.ones(1)).min() > 0.7
+
+
+def test_paint_that_burns_an_image_white_can_be_learned_back_but_not_further():
+    image = torch.full((1, 3, 8, 8), 0.7)
+    colour = torch.full((1, 3, 4, 4), 0.6, requires_grad=True)
+    burnt = Edit.adding(colour).apply(image, torch.ones(1))
+    assert (burnt == 1).all()
+    (to_darken,) = torch.autograd.grad(burnt.sum(), colour, retain_graph=True)
+    (to_brighten,) = torch.autograd.grad(-burnt.sum(), colour)
+    assert (to_darken > 0).all() and not to_brighten.any()

@@ -27,7 +27,7 @@ def test_one_taught_fit_gives_both_backends_without_labels(train, unseen, tmp_pa
     classifier = xi.Classifier(tint_logits, ["red", "yellow"], size=SIZE, output="logits")
     models = xi.fit(list(train), tmp_path, classifier, steps=260, preset="tiny", progress=False)
     assert models.translator.taught and models.translator.classes == ["red", "yellow"]
-    assert models.translator.quality.classifier_flip_rate > 0.9
+    assert models.translator.quality.learned and models.translator.quality.classifier_flip_rate > 0.9
 
     images = unseen.images.labelled_by(classifier)
     other = {"red": "yellow", "yellow": "red"}

@@ -58,6 +58,13 @@ def test_collapse_is_told_from_a_large_but_sound_edit(few):
     assert not has_collapsed(images, images) and not has_collapsed(images, images.roll(1, 0))
 
 
+def test_one_burnt_image_is_a_collapse_but_a_whitened_background_is_not(few):
+    images = torch.stack([few.read(index) for index in range(8)])
+    assert has_collapsed(images, torch.cat([torch.ones_like(images[:1]), images[1:]]))
+    on_white = torch.where(images > 0.5, 0.98, images)
+    assert not has_collapsed(on_white, torch.where(images > 0.5, 1, images))
+
+
 def test_huge_logits_keep_their_direction_but_not_their_size():
     logits = torch.tensor([[91.0, 1, -2], [2, 1, 0]])
     bounded = editor_phase.bounded_logits(logits)

@@ -73,13 +73,26 @@ class Edit(NamedTuple):
             moved = moved + texture_change(moved, strength * self.texture)
         paint = enlarge(strength * self.paint, size)
         colour, contrast = paint[:, :-1], paint[:, -1:]
-        edited = torch.addcmul(moved + colour, contrast, moved - 0.5).clamp(0, 1)
+        edited = _clip(torch.addcmul(moved + colour, contrast, moved - 0.5))
         return edited if strength.all() else torch.where(strength == 0, images, edited)
 
 
 def _matters(part: Tensor) -> bool:
     """A part that is all zeros can be skipped, unless it is learning."""
     return part.numel() > 0 and (part.requires_grad or bool(part.any()))
+
+
+def _clip(values: Tensor) -> Tensor:
+    """Keep values within [0, 1]. A clipped one still gets any gradient that would bring it back.
+
+    Without that, an editor that once paints a class white learns nothing more about that class.
+    """
+    if not values.requires_grad:
+        return values.clamp(0, 1)
+    overflow = (values - values.clamp(0, 1)).detach()
+    clipped = values - overflow
+    clipped.register_hook(lambda gradient: gradient * (gradient * overflow >= 0))
+    return clipped
 
 
 def _move(images: Tensor, flow: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Fine-tune the backbone on the labels."""
 
 import torch.nn.functional as F
+from torch import nn
 from torch.optim import AdamW
 
 from xplain_i2i.nets.backbone import TINY, Backbone
@@ -15,6 +16,7 @@ PRETRAINED_RATE, FROM_SCRATCH_RATE = 2e-3, 5e-3
 MAX_PASSES = 20  # More passes only memorise the images.
 MIN_STEP_LIMIT = 300  # A small set needs this many steps, however many passes that makes.
 LABEL_SMOOTHING = 0.1
+MIN_VARIANCE_SHARE = 0.01  # Of a layer's median. On cells and skin, it moved real images' logits by under 0.04.
 
 
 class BackbonePhase(Phase):
@@ -40,6 +42,16 @@ class BackbonePhase(Phase):
 
     def enter(self) -> None:
         self.backbone.net.train()
+
+    def leave(self) -> None:
+        """Give every batch norm's variance a floor.
+
+        A channel that the data never excites ends with a variance near 0. An edit that does excite it would be
+        amplified hundreds of times, and the features and their gradients would explode.
+        """
+        for layer in self.backbone.net.modules():
+            if isinstance(layer, nn.BatchNorm2d) and layer.running_var is not None:
+                layer.running_var.clamp_(min=MIN_VARIANCE_SHARE * layer.running_var.median())
 
     def _losses(self) -> Losses:
         positions = self.pool.draw(BATCH)

@@ -143,8 +143,9 @@ class EditorPhase(Phase):
         self.aim = _joined(aims)
         edit = self.editor(sources.images, sources.features, self.aim.steering)
         edited = edit.apply(sources.images, self.aim.strength)
-        edited.register_hook(_bound_each_image)
-        shown = jitter(edited, self.pool.views)
+        judged = edited.clone()  # Only the judges' gradient is bounded, so it cannot drown the cost of changing.
+        judged.register_hook(_bound_each_image)
+        shown = jitter(judged, self.pool.views)
         features = self.frozen_backbone(shown)
         self.attempt = Attempt(edited, shown, features, self.judge(edit, shown, features))
 

@@ -18,7 +18,7 @@ def penalty(edit: Edit) -> Tensor:
     # Erasing and patterns are wanted only in places. Used everywhere, they would flatten or roughen the image.
     erasing = edit.erase.square().sum(1).mean()
     patterns = edit.texture[:, FIRST_PATTERN:-1].abs().sum(1).mean()
-    ruler = edit.texture[:, -1].mean()
+    ruler = edit.texture[:, -1:].sum(1).mean()
     return bending + speckle + erasing + PATTERN_WEIGHT * patterns + RULER_WEIGHT * ruler
 
 

@@ -106,7 +106,8 @@ def assess(networks: TranslatorNetworks, judges: Judges) -> TranslatorQuality:
         failed_classes = _refused_classes(targets, is_accepted, pool.classes) | failed_classes
 
     problems = class_problems(failed_classes, len(pool.classes))
-    if not beats_chance(accuracy, labels, trials.targets.shape[1]):
+    # A teacher's verdict on the edits counts for more than distances, which only echo the backbone.
+    if teacher is None and not beats_chance(accuracy, labels, trials.targets.shape[1]):
         problems.append(f"its distances do not clearly beat chance ({accuracy:.0%} on {len(labels)} images)")
     if flip_rate is not None and flip_rate < MIN_FLIP_RATE:
         problems.append(f"only {flip_rate:.0%} of its translations reach their class")
