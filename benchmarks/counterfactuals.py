@@ -27,11 +27,11 @@ DISTURBANCES = {
 }
 
 
-@torch.no_grad()
 def second_model(train, classifier):
     """A logistic probe on a frozen ConvNeXt. It learns the data's labels, from images framed as the black box's are."""
     network = timm.create_model(SECOND_MODEL, pretrained=True, num_classes=0).eval()
 
+    @torch.no_grad()
     def features(images):
         return network((resize(with_channels(images, 3), 224) - 0.45) / 0.226).numpy()
 
