@@ -55,3 +55,9 @@ def test_paint_that_burns_an_image_white_can_be_learned_back_but_not_further():
     (to_darken,) = torch.autograd.grad(burnt.sum(), colour, retain_graph=True)
     (to_brighten,) = torch.autograd.grad(-burnt.sum(), colour)
     assert (to_darken > 0).all() and not to_brighten.any()
+
+
+def test_a_background_that_is_just_black_is_not_pulled_toward_grey():
+    colour = torch.full((1, 3, 4, 4), -0.05, requires_grad=True)
+    edited = Edit.adding(colour).apply(torch.zeros(1, 3, 8, 8), torch.ones(1))
+    assert not torch.autograd.grad(-edited.sum(), colour)[0].any()

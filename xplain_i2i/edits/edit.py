@@ -12,6 +12,7 @@ from xplain_i2i.edits.textures import texture_change
 from xplain_i2i.edits.warping import enlarge, warp
 
 FLOW_LEARNING_SIDE = 24  # A flow learns from a copy this small, in which shapes remain and texture does not.
+FREE_OVERFLOW = 0.1  # Chosen by eye. Pulling back a smaller overflow would lift a black background to grey.
 
 
 class Edit(NamedTuple):
@@ -83,7 +84,7 @@ def _matters(part: Tensor) -> bool:
 
 
 def _clip(values: Tensor) -> Tensor:
-    """Keep values within [0, 1]. A clipped one still gets any gradient that would bring it back.
+    """Keep values within [0, 1]. One that lies far outside still gets any gradient that would bring it back.
 
     Without that, an editor that once paints a class white learns nothing more about that class.
     """
@@ -91,7 +92,8 @@ def _clip(values: Tensor) -> Tensor:
         return values.clamp(0, 1)
     overflow = (values - values.clamp(0, 1)).detach()
     clipped = values - overflow
-    clipped.register_hook(lambda gradient: gradient * (gradient * overflow >= 0))
+    is_inside, is_far_outside = overflow == 0, overflow.abs() > FREE_OVERFLOW
+    clipped.register_hook(lambda gradient: gradient * (is_inside | (is_far_outside & (gradient * overflow > 0))))
     return clipped
 
 
