@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 from torch import nn
 
+import xplain_i2i as xi
 from xplain_i2i.cli import main
 
 SIZE = 32
@@ -21,6 +22,16 @@ def lesion_logits(images):
     blotches = (torch.sigmoid((0.3 - red) * 40) * torch.sigmoid((blue - green + 0.02) * 40)).mean((1, 2))
     tan = (torch.sigmoid((green - blue - 0.145) * 80)).mean((1, 2))
     return torch.stack([25 * (tan - 0.12), 60 * (blotches - 0.03), torch.zeros_like(tan)], 1)
+
+
+def network(channels=3):
+    torch.manual_seed(0)
+    layers = nn.Conv2d(channels, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(), nn.AdaptiveAvgPool2d(1)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(4, 3))
+
+
+def wrap(model, classes, **options):
+    return xi.Classifier(model, classes, **{"size": SIZE, "mean": 0.5, "std": 0.1, "output": "logits"} | options)
 
 
 def quiet_fit(kind, data, out, **options):

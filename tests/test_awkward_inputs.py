@@ -6,28 +6,17 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import SIZE, lesion_logits, picture, quiet_fit
+from helpers import SIZE, lesion_logits, network, picture, quiet_fit, wrap
 from onnx import TensorProto, helper
 from onnx.numpy_helper import from_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from torch import nn
 
 import xplain_i2i as xi
 from xplain_i2i.display.figure import png
 
 NAMES = ["<script>", "=cmd()", "$x^$", "../x"]
-
-
-def network(channels=3):
-    torch.manual_seed(0)
-    layers = nn.Conv2d(channels, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(), nn.AdaptiveAvgPool2d(1)
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(4, 3))
-
-
-def wrap(model, classes, **options):
-    return xi.Classifier(model, classes, **{"size": SIZE, "mean": 0.5, "std": 0.1, "output": "logits"} | options)
 
 
 @pytest.mark.parametrize("context", [nullcontext, torch.no_grad, torch.inference_mode])

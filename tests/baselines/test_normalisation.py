@@ -1,19 +1,7 @@
 import numpy as np
-import torch
-from helpers import SIZE
-from torch import nn
+from helpers import network, wrap
 
 import xplain_i2i as xi
-
-
-def network(channels=3):
-    torch.manual_seed(0)
-    layers = nn.Conv2d(channels, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(), nn.AdaptiveAvgPool2d(1)
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(4, 3))
-
-
-def wrap(model, classes, **options):
-    return xi.Classifier(model, classes, **{"size": SIZE, "mean": 0.5, "std": 0.1, "output": "logits"} | options)
 
 
 def test_a_baseline_does_not_depend_on_where_normalisation_happens(few):
