@@ -17,6 +17,7 @@ from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.pixels import distance
 from xplain_i2i.data.sources import ImageSource, as_images
+from xplain_i2i.data.words import composed
 from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_count, listing
 from xplain_i2i.results import Counterfactual, Explanation, Failure
 from xplain_i2i.runtime.devices import CPU, full_precision
@@ -196,9 +197,9 @@ class Explainer(ABC, Generic[Result]):
 
     def _position(self, argument: str, name: object) -> int:
         classes = self.classifier.classes
-        if str(name) not in classes:
+        if composed(name) not in classes:
             raise XplainError(f"{argument}={name!r} is not a class. Choose from {listing(classes)}.")
-        return classes.index(str(name))
+        return classes.index(composed(name))
 
     def _explain_set(self, images: ImageSet, request: Request) -> Iterator[Result | Failure]:
         """Yield each image's result in order. A batch is a run of readable images of one size."""

@@ -140,3 +140,13 @@ def test_the_digest_notices_a_changed_model():
 
     first, again, second = (digest(lambda x, t=t: (x.mean((1, 2, 3)) > t).long()) for t in (0.8, 0.8, 0.9))
     assert first == again != second
+
+
+@pytest.mark.parametrize("columns", [1, 3])
+def test_independent_scores_in_percent_are_not_taken_for_logits(columns):
+    def percentages(images):
+        return 100 * torch.sigmoid(4 * images.mean((2, 3))[:, :columns] - 1)
+
+    with pytest.raises(xi.XplainError, match="percentages or logits"):
+        xi.Classifier(percentages, size=8)
+    assert xi.Classifier(lambda images: 30 * images.mean((2, 3)), size=8).output == "logits"

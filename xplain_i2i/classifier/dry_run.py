@@ -111,11 +111,22 @@ def _kind(model: Model, run: DryRun, stated: str | None, must_settle: bool) -> s
     if stated is not None:
         return outputs.settle_kind(run.values, stated)
     values = run.values
-    if outputs.infer_kind(values) is None:  # Logits leave [0, 1] on extreme images, and sigmoids cannot.
+    # On extreme images, logits leave the range that sigmoids and percentages keep to.
+    if outputs.infer_kind(values) is None or _are_positive_logits(values):
         with suppress(XplainError):
             extreme_values = run.feed.scores(model, _extreme_images(model, run.images))
             values = np.concatenate([values, np.nan_to_num(extreme_values)])
+    if outputs.may_be_percentages(values):
+        raise XplainError(
+            f"The model's outputs stayed between {values.min():.3g} and {values.max():.3g}, so they could be "
+            "percentages or logits. Pass output='logits', or wrap the model in a function that divides them by 100 "
+            "and pass output='probabilities'."
+        )
     return outputs.settle_kind(values, None) if must_settle else outputs.infer_kind(values)
+
+
+def _are_positive_logits(values: np.ndarray) -> bool:
+    return outputs.infer_kind(values) == "logits" and values.min() > 0
 
 
 def _check_repeats(model: Model, run: DryRun) -> None:

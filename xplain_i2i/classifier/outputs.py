@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from xplain_i2i.data.words import composed
 from xplain_i2i.errors import XplainError, listing
 
 KINDS = ("logits", "probabilities", "sigmoid-logits", "proportions", "labels")
@@ -13,6 +14,7 @@ SCORE_KEYS = ("logits", "probabilities", "probs", "scores", "out", "output", "la
 MAX_ROUNDING_ERROR = 1e-2  # Of a probability. It is just above the spacing of bfloat16 numbers near 1, which is 1/128.
 USUAL_TOTALS = (100, 255)  # Of percentages, and of probabilities that were quantised to 8 bits.
 MAX_TOTAL_ERROR = 0.03  # As a share of the total, for rounding to whole numbers. Chosen by eye.
+MIN_DOUBTFUL_PERCENTAGE = 10  # Chosen by eye. Smaller values are common among logits that are all positive.
 MIN_PROBABILITY_TO_LOG = 1e-30  # Its reciprocal, which is the logarithm's gradient, still fits in float32.
 
 
@@ -83,6 +85,11 @@ def infer_kind(values: np.ndarray) -> str | None:
     if is_bounded(values) or not _is_float(values) or _share_a_total(values):
         return None
     return "logits"
+
+
+def may_be_percentages(values: np.ndarray) -> bool:
+    """Say whether what looks like logits could as well be a percentage for each class, or for the second of two."""
+    return infer_kind(values) == "logits" and values.min() > 0 and MIN_DOUBTFUL_PERCENTAGE <= values.max() <= 100
 
 
 def settle_kind(values: np.ndarray, stated: str | None) -> str:
@@ -231,4 +238,4 @@ def label_text(label: object) -> str:
     """Write a label as text, in which 1, 1.0 and True are the same."""
     if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
         return str(int(label))
-    return str(label)
+    return composed(label)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.classifier.outputs import label_text
+from xplain_i2i.data.words import composed
 from xplain_i2i.errors import XplainError, listing
 
 
@@ -27,7 +28,7 @@ class Selection:
     def of_estimator(cls, labels: list[object], classes: list[str]) -> "Selection":
         """Match the user's names with an estimator's `classes_`: by name if they are the same, or else by position."""
         model_classes = [label_text(label) for label in labels]
-        own = [str(label).casefold() for label in labels]
+        own = [composed(label).casefold() for label in labels]
         given = [name.casefold() for name in classes]
         if given != own and sorted(given) == sorted(set(own)):
             return cls(model_classes, [own.index(name) for name in given])

@@ -25,6 +25,7 @@ from xplain_i2i.data.framed import FramedTensor
 from xplain_i2i.data.imageset import class_names
 from xplain_i2i.data.pixels import resize, size_of, with_channels
 from xplain_i2i.data.sources import ImageSource, as_images
+from xplain_i2i.data.words import composed
 from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_choice, check_count, listing
 from xplain_i2i.nets.layers import DIGEST_LENGTH, state_digest
 from xplain_i2i.runtime.devices import choose_device
@@ -130,7 +131,7 @@ class Classifier:
             classifier.framing = replace(classifier.framing, crop=stated.framing.crop)
         # Names that do not fit the dry run were left behind by an earlier head.
         if len(stated.classes) == len(classifier.classes):
-            classifier._name_classes(stated.classes)
+            classifier._name_classes([composed(name) for name in stated.classes])
         return classifier if classes is None else classifier._with_classes(class_names(classes))
 
     @classmethod
@@ -195,7 +196,7 @@ class Classifier:
 
     def finding(self, name: str) -> "Classifier":
         """Return a classifier of one finding, absent against present. Its classes are "no NAME" and "NAME"."""
-        name = str(name)
+        name = composed(name)
         if self.classes == finding_classes(name):
             return self
         if self._selection.finding is not None:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from xplain_i2i.data.words import loosely
+from xplain_i2i.data.words import composed, loosely
 from xplain_i2i.errors import XplainError, listing
 
 SPREADSHEET_ERRORS = frozenset({"#n/a", "#n/d", "#nv", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"})
@@ -69,7 +69,7 @@ def _one_spelling(texts: pd.Series, gaps: Collection[str]) -> pd.Series:
     commonest: dict[str, str | float] = dict.fromkeys(gaps, np.nan)
     spelling_of = {}
     for text, _ in Counter(values).most_common():
-        spelling_of[text] = commonest.setdefault(loosely(text), text.strip())
+        spelling_of[text] = commonest.setdefault(loosely(text), composed(text).strip())
     return pd.Series([spelling_of[text] for text in values], index=texts.index, name=texts.name)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from xplain_i2i.data.stored import SUFFIXES, is_image_file
+from xplain_i2i.data.words import composed
 from xplain_i2i.errors import XplainError, listing
 from xplain_i2i.storage.jobs import LOCK_FILE
 from xplain_i2i.storage.saves import FORMAT
@@ -30,7 +31,7 @@ class Folder:
 
     @property
     def name(self) -> str:
-        return self.path.name
+        return composed(self.path.name)
 
     def walk(self) -> Iterator["Folder"]:
         """Yield this folder and every folder below it."""

@@ -23,6 +23,7 @@ from xplain_i2i.data.labels import (
 )
 from xplain_i2i.data.prefetch import read_ahead
 from xplain_i2i.data.stored import ImageLike, UndecodedImages
+from xplain_i2i.data.words import composed
 from xplain_i2i.errors import ImageError, XplainError, check_count, listing
 
 
@@ -149,7 +150,7 @@ class ImageSet:
         """Return a multi-label set as two classes, `no NAME` and `NAME`, without the images where that is unknown."""
         if self.findings is None:
             raise XplainError("These images are not multi-label, so they have no findings. Use them as they are.")
-        name = str(name)
+        name = composed(name)
         if name not in self.findings:
             raise XplainError(f"There is no finding {name!r}. Choose one of {listing(self.findings)}.")
         flags = self.findings[name]
@@ -174,7 +175,7 @@ class ImageSet:
         if name in self.metadata:
             return self.metadata[name]
         for column in self.metadata:
-            if str(column).casefold() == str(name).casefold():
+            if composed(column).casefold() == composed(name).casefold():
                 return self.metadata[column]
         has_columns = len(self.metadata.columns) > 0
         hint = f"Choose from {listing(self.metadata)}." if has_columns else "Load them from a label table."

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from xplain_i2i.data.columns import alone_if_unknown, clean_ids
+from xplain_i2i.data.words import composed
 from xplain_i2i.errors import XplainError, listing
 
 PerImage = Iterable[object]
@@ -19,7 +20,7 @@ UNKNOWN = -1  # How data sets usually mark an unknown label, or an uncertain fin
 def class_names(classes: Iterable[object]) -> list[str]:
     if isinstance(classes, str | set | dict) or not isinstance(classes, Iterable):
         raise XplainError(f"classes= must be a list of names in order, not {classes!r}.")
-    names = [str(plain_value(name) if isinstance(name, bytes) else name) for name in classes]
+    names = [composed(plain_value(name) if isinstance(name, bytes) else name) for name in classes]
     if len(set(names)) < len(names):
         raise XplainError(f"classes= repeats a name: {listing(names)}. Give each class its own.")
     return names
@@ -141,11 +142,11 @@ def _as_texts(values: Sequence[object], names: Sequence[str], what: str) -> np.n
             raise _not_one_value(name, value, what)
         if pd.isna(value) or value == "":
             raise XplainError(f"{name} has an empty {what}. Fill it in or leave the image out.")
-    return np.array([str(value) for value in values], dtype=object)
+    return np.array([composed(value) for value in values], dtype=object)
 
 
 def _read_flags(rows: pd.DataFrame, names: Sequence[str]) -> np.ndarray | pd.DataFrame:
-    numbers = rows.apply(pd.to_numeric, errors="coerce").astype(float).rename(columns=str)
+    numbers = rows.apply(pd.to_numeric, errors="coerce").astype(float).rename(columns=composed)
     is_flag = numbers.isin([0, 1, UNKNOWN]).all(axis="columns").to_numpy()
     if not is_flag.all():
         first = int(is_flag.argmin())

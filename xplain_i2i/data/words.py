@@ -37,6 +37,11 @@ def is_attribute(name: str) -> bool:
     return has_word(name, ATTRIBUTE_WORDS)
 
 
+def composed(name: object) -> str:
+    """Return a name with each accent joined to its letter, as keyboards type it. macOS often stores them apart."""
+    return unicodedata.normalize("NFC", str(name))
+
+
 def loosely(text: str) -> str:
     """Return the same text for two spellings that differ in letter case, spacing or a closing full stop."""
     spaced = " ".join(unicodedata.normalize("NFKC", text).split())

@@ -3,12 +3,13 @@
 The values here are what the code of each version used. They must never follow today's presets.
 """
 
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
-VERSION = 4
+VERSION = 5
 
 Json = dict[str, Any]
 
@@ -72,6 +73,16 @@ def _to_version_4(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
         _rename(tensors, "weights/model.backbone.probe.trust", "weights/model.backbone.probe.probe_weight")
 
 
+def _to_version_5(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
+    """Class names began to have their accents joined to their letters."""
+    if kind in MODELS:
+        spec, quality = content["spec"], content["quality"]
+        joined = {name: unicodedata.normalize("NFC", name) for name in spec["classes"]}
+        if len(set(joined.values())) == len(joined):  # Two classes that differ only in this must stay two.
+            spec["classes"] = list(joined.values())
+            quality["failed_classes"] = {joined[name]: why for name, why in quality["failed_classes"].items()}
+
+
 def _architecture(kind: str, preset: str, backbone: Json | None, erases: bool) -> Json:
     if preset in ("cyclegan", "stargan", "ungated"):
         method = preset
@@ -93,4 +104,5 @@ _STEPS: dict[int, Callable[[str, Json, dict[str, Tensor]], None]] = {
     2: _to_version_2,
     3: _to_version_3,
     4: _to_version_4,
+    5: _to_version_5,
 }

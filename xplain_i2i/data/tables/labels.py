@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from xplain_i2i.data.columns import GAPS
-from xplain_i2i.data.words import is_attribute, is_label_name, loosely, words_in
+from xplain_i2i.data.words import composed, is_attribute, is_label_name, loosely, words_in
 from xplain_i2i.errors import XplainError, XplainWarning, listing
 
 Labels: TypeAlias = pd.Series | pd.DataFrame
@@ -65,6 +65,7 @@ def flags_in(table: pd.DataFrame) -> pd.DataFrame:
 
 def labels_in(column: pd.Series, ids: pd.Series, classes: Collection[str]) -> Labels:
     """Read one column. A label that is listed in `classes` is taken as it stands."""
+    column = column.map(composed)
     plain = {text: text if text in classes else WHOLE_NUMBER.sub(r"\1", text) for text in column.unique()}
     labels = column.map(plain)
     doubtful = sorted(set(plain.values()) - set(classes))
