@@ -56,3 +56,10 @@ def test_a_set_of_identical_images_calibrates_an_inspector(images):
     same = xi.load_images(images[:1].expand(40, -1, -1, -1), ["a", "b"] * 20)
     inspector = Judges(Pool(same, 32, CPU)).inspector
     assert inspector.is_familiar(images[0]) and not inspector.is_familiar(images[1])
+
+
+def test_a_class_that_is_drawn_farther_off_than_its_real_images_is_a_repaint(judges, images):
+    targets = torch.arange(30) % 3
+    originals = images.roll(1, 0)
+    drawings = torch.where((targets == 0).view(-1, 1, 1, 1), 0.6 * images, originals.lerp(images, 0.2))
+    assert list(judges.repainted_classes(judges.examine(originals, drawings, targets))) == ["keratosis"]

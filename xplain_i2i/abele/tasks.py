@@ -58,5 +58,5 @@ class DecodingTask(Task):
         in_colours = F.l1_loss(ring_colours(attempt.edited), self.colours)
         return CODE_WEIGHT * in_codes + CLASS_WEIGHT * in_classes + COLOUR_WEIGHT * in_colours
 
-    def change_loss(self, images: Tensor, edited: Tensor) -> Tensor:
+    def change_loss(self, images: Tensor, aim: Aim, edited: Tensor) -> Tensor:
         return F.l1_loss(edited, images)

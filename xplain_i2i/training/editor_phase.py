@@ -76,7 +76,7 @@ class Task(ABC):
         """Return the loss for not reaching the aim that was last set."""
 
     @abstractmethod
-    def change_loss(self, images: Tensor, edited: Tensor) -> Tensor:
+    def change_loss(self, images: Tensor, aim: Aim, edited: Tensor) -> Tensor:
         """Return the loss for changing the images at all."""
 
 
@@ -152,7 +152,7 @@ class EditorPhase(Phase):
         goal_losses, change_losses = [], []
         for task, aim, rows in zip(self.tasks, aims, self._task_rows(len(edited)), strict=True):
             goal_losses.append(task.goal_loss(sources.rows(rows), aim, self.attempt.rows(rows)))
-            change_losses.append(task.change_loss(sources.images[rows], edited[rows]))
+            change_losses.append(task.change_loss(sources.images[rows], aim, edited[rows]))
         goal_loss, change_loss = torch.stack(goal_losses).mean(), torch.stack(change_losses).mean()
         fooling = critic_loss(self.critics(shown, features), self.aim.classes, real=True).mean()
         return {"editor": fooling + goal_loss + change_loss + penalty(edit), "goal": goal_loss, "change": change_loss}

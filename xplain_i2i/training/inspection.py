@@ -11,6 +11,7 @@ from xplain_i2i.data.splits import interleave_classes
 from xplain_i2i.nets.inspector import Inspector, statistics
 from xplain_i2i.training.linear import fit_logistic
 from xplain_i2i.training.pool import Pool
+from xplain_i2i.training.repainting import RealImages
 from xplain_i2i.training.teacher import Teacher
 
 # How the inspector is calibrated. These were chosen by eye.
@@ -26,6 +27,7 @@ INVERSE_PENALTY = 0.1
 MIN_JUDGED_DRAWINGS = 5
 MIN_SOUND_SHARE = 1 / 3
 MIN_SHARE_OF_WAY = 0.25
+MAX_REPAINT_RATIO = 1.2  # The median. Skin lesions were no longer recognisable at 1.2 to 1.9.
 MIN_TELLING_GAP = 0.15  # Below this gap in probability, the judge cannot tell even real images of the class.
 
 
@@ -37,6 +39,7 @@ class Findings(NamedTuple):
     before: Tensor
     after: Tensor
     """The judge's probability of the target, for the image and for the drawing."""
+    repaint_ratio: Tensor
 
     def rows(self, index: Tensor) -> "Findings":
         return Findings(*(column[index] for column in self))
@@ -51,6 +54,7 @@ class Judges:
         positions = pool.training[order[: max(MAX_REFERENCES, len(pool.classes))]]
         real, self._held_out = _statistics_at(pool, positions), _statistics_at(pool, pool.validation)
         self._weight, self._bias = fit_logistic(real, pool.labels[positions], INVERSE_PENALTY)
+        self._real_images = RealImages(pool)
         self.inspector = _calibrated_inspector(pool.size, real, self._held_out).to(pool.device)
 
     @property
@@ -62,7 +66,8 @@ class Judges:
         rows, targets = torch.arange(len(targets)), targets.cpu()
         before = self._probabilities(statistics(originals).cpu())[rows, targets]
         after = self._probabilities(statistics(drawings).cpu())[rows, targets]
-        return Findings(targets, self.inspector.is_sound(drawings, originals).cpu(), before, after)
+        repaint_ratio = self._real_images.repaint_ratio(originals, drawings, targets).cpu()
+        return Findings(targets, self.inspector.is_sound(drawings, originals).cpu(), before, after, repaint_ratio)
 
     def failed_classes(self, findings: Findings, must_resemble: bool) -> dict[str, str]:
         """Say what is wrong with each class that fails. With `must_resemble`, drawings must move toward their class."""
@@ -81,6 +86,15 @@ class Judges:
             elif must_resemble and whole_way >= MIN_TELLING_GAP and way_gone < MIN_SHARE_OF_WAY * whole_way:
                 failed[name] = f"its drawings go only {max(0, way_gone / whole_way):.0%} of the way to the class"
         return failed
+
+    def repainted_classes(self, findings: Findings) -> dict[str, str]:
+        """Name the classes whose drawings replace the image rather than edit it."""
+        repainted = {}
+        for label, name in enumerate(self.pool.classes):
+            ratios = findings.repaint_ratio[findings.targets == label]
+            if len(ratios) >= MIN_JUDGED_DRAWINGS and ratios.median() > MAX_REPAINT_RATIO:
+                repainted[name] = f"its drawings are repaints, {ratios.median():.1f} times as far off as a real image"
+        return repainted
 
     def _probabilities(self, values: Tensor) -> Tensor:
         return (values @ self._weight.T + self._bias).softmax(1)

@@ -67,7 +67,7 @@ class Gated(_EditingTranslator):
     """The editor goes over each image twice, at a strength that the backbone sets."""
 
     def task(self, pool: Pool) -> Task:
-        return TaughtTask() if self.spec.architecture.taught else TranslationTask()
+        return TaughtTask(pool) if self.spec.architecture.taught else TranslationTask(pool)
 
     def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
         return self._edit(images, self.frozen_backbone(images), targets, rivals)
@@ -95,7 +95,7 @@ class Ungated(_EditingTranslator):
     """The same editor, which is never told what class the backbone sees, and makes one full pass."""
 
     def task(self, pool: Pool) -> Task:
-        return UngatedTask()
+        return UngatedTask(pool)
 
     def edit(self, images: Tensor, targets: Tensor, rivals: Tensor | None = None) -> Edit:
         return self.editor(images, self.frozen_backbone(images), ungated_steering(len(self.spec.classes), targets))

@@ -92,7 +92,7 @@ def assess(networks: TranslatorNetworks, judges: Judges) -> TranslatorQuality:
     accuracy = balanced_accuracy(labels, nearest[:, 0].numpy())
     other_distance = float(trials.distances[:, 1:].mean())
     # A taught translator follows its teacher, which may not read what sets the real classes apart.
-    failed_classes = judges.failed_classes(findings, must_resemble=teacher is None)
+    failed_classes = judges.repainted_classes(findings) | judges.failed_classes(findings, must_resemble=teacher is None)
 
     flip_rate = backbone_accuracy = classifier_flip_rate = None
     if isinstance(networks, EditorNetworks):

@@ -9,6 +9,8 @@ from xplain_i2i.edits.objects import find_object
 from xplain_i2i.nets.backbone import Backbone
 from xplain_i2i.nets.editor import Editor, Steering
 from xplain_i2i.training.editor_phase import Aim, Attempt, Sources, Task, other_classes
+from xplain_i2i.training.pool import Pool
+from xplain_i2i.training.repainting import RealImages
 
 # These were chosen by trial, on validation images.
 CHANGE_WEIGHT = 1.5
@@ -17,6 +19,7 @@ LABEL_SMOOTHING = 0.05
 IDENTITY_WEIGHT = 20
 LEAD_WEIGHT = 0.45
 TAUGHT_CHANGE_WEIGHT, BACKGROUND_WEIGHT, HUE_WEIGHT = 4, 6, 40
+REPAINT_WEIGHT, FREE_REPAINT_RATIO = 1.5, 0.65  # Without this cost, edits of skin and of digits were repaints.
 WANTED_LEAD = 2.0  # In log-odds: a little past odds of 4.
 
 
@@ -45,6 +48,12 @@ def ungated_steering(class_count: int, targets: Tensor) -> Steering:
 
 
 class TranslationTask(Task):
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+
+    def enter(self, frozen_backbone: Backbone, editor: Editor) -> None:
+        self.real_images = RealImages(self.pool)
+
     def aim(self, sources: Sources) -> Aim:
         targets = other_classes(sources.labels, sources.features.logits.shape[1])
         return Aim(self._steering(sources, targets), sources.images.new_ones(len(targets)), targets)
@@ -52,7 +61,11 @@ class TranslationTask(Task):
     def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
         return CLASS_WEIGHT * F.cross_entropy(attempt.scores, aim.classes, label_smoothing=LABEL_SMOOTHING)
 
-    def change_loss(self, images: Tensor, edited: Tensor) -> Tensor:
+    def change_loss(self, images: Tensor, aim: Aim, edited: Tensor) -> Tensor:
+        ratio = self.real_images.repaint_ratio(images, edited, aim.classes)
+        return self._size_loss(images, edited) + REPAINT_WEIGHT * F.relu(ratio - FREE_REPAINT_RATIO).mean()
+
+    def _size_loss(self, images: Tensor, edited: Tensor) -> Tensor:
         return CHANGE_WEIGHT * F.l1_loss(edited, images)
 
     def _steering(self, sources: Sources, targets: Tensor) -> Steering:
@@ -65,7 +78,7 @@ class TaughtTask(TranslationTask):
     def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
         return LEAD_WEIGHT * F.softplus(WANTED_LEAD - lead(attempt.scores, aim.classes)).mean()
 
-    def change_loss(self, images: Tensor, edited: Tensor) -> Tensor:
+    def _size_loss(self, images: Tensor, edited: Tensor) -> Tensor:
         change = edited - images
         is_background = 1 - resize(find_object(images).cover, size_of(images))
         amount = ((TAUGHT_CHANGE_WEIGHT + BACKGROUND_WEIGHT * is_background) * change.abs()).mean()
@@ -81,6 +94,7 @@ class UngatedTask(TranslationTask):
     """Without a gate, the editor must itself learn to leave an image of the target's class alone."""
 
     def enter(self, frozen_backbone: Backbone, editor: Editor) -> None:
+        super().enter(frozen_backbone, editor)
         self.editor = editor
 
     def goal_loss(self, sources: Sources, aim: Aim, attempt: Attempt) -> Tensor:
