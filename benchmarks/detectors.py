@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 from train_detector import COLUMNS, fit
 
 import xplain_i2i as xi
-from xplain_i2i.auditing.detector import ARTIFACTS, load_detector
 from xplain_i2i.auditing.photos import framed, skin_colour
+from xplain_i2i.nets.detector import ARTIFACTS, load_detector
 
 
 def skin_tone(test, found, folder):

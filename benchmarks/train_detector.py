@@ -14,10 +14,10 @@ from common import splits
 
 import xplain_i2i as xi
 from xplain_i2i import storage
-from xplain_i2i.auditing import detector
-from xplain_i2i.auditing.detector import SIZE
 from xplain_i2i.data.pixels import resize, with_channels
 from xplain_i2i.edits import artifacts
+from xplain_i2i.nets import detector
+from xplain_i2i.nets.detector import SIZE
 from xplain_i2i.nets.layers import channels_last, folded
 from xplain_i2i.nets.pretrained import MOBILENET, open_timm
 from xplain_i2i.nets.views import view

@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # Names are imported on first use, since torch alone takes seconds.
 _HOMES = {
     "AbeleExplainer": "abele.explainer",
     "AbeleExplanation": "results",
-    "Attribute": "auditing.attribute",
+    "Attribute": "attribute",
     "Audit": "auditing.report",
     "Autoencoder": "abele.autoencoder",
     "BatchExplainer": "explainer",
@@ -25,6 +25,7 @@ _HOMES = {
     "Metric": "evaluation.metric",
     "Models": "fitting.both",
     "Neighbourhood": "abele.neighbourhood",
+    "Overview": "overviews.overview",
     "READERS": "data.readers",
     "ReadOptions": "data.readers",
     "Reader": "data.readers",
@@ -45,6 +46,7 @@ _HOMES = {
     "distance_classifiers": "translation.distance_models",
     "fit": "fitting.both",
     "load_images": "data.sources",
+    "overview": "overviews.collecting",
     "plot_confusion": "translation.plots",
     "plot_disagreements": "translation.galleries",
     "plot_distances": "translation.plots",
@@ -63,7 +65,7 @@ if TYPE_CHECKING:
     from xplain_i2i.abele.autoencoder import Autoencoder as Autoencoder
     from xplain_i2i.abele.explainer import AbeleExplainer as AbeleExplainer
     from xplain_i2i.abele.neighbourhood import Neighbourhood as Neighbourhood
-    from xplain_i2i.auditing.attribute import Attribute as Attribute
+    from xplain_i2i.attribute import Attribute as Attribute
     from xplain_i2i.auditing.report import Audit as Audit
     from xplain_i2i.auditing.run import audit as audit
     from xplain_i2i.baselines.explainer import CaptumExplainer as CaptumExplainer
@@ -86,6 +88,8 @@ if TYPE_CHECKING:
     from xplain_i2i.explainer import query_together as query_together
     from xplain_i2i.fitting.both import Models as Models
     from xplain_i2i.fitting.both import fit as fit
+    from xplain_i2i.overviews.collecting import overview as overview
+    from xplain_i2i.overviews.overview import Overview as Overview
     from xplain_i2i.report import write_report as write_report
     from xplain_i2i.results import AbeleExplanation as AbeleExplanation
     from xplain_i2i.results import Counterfactual as Counterfactual

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from xplain_i2i.classifier.queries import Queries
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import ImageLike, decode, name_of, to_array
 from xplain_i2i.data.imageset import ImageSet
+from xplain_i2i.data.mask_sets import matched_masks
 from xplain_i2i.data.pixels import distance
 from xplain_i2i.data.sources import ImageSource, as_images
 from xplain_i2i.data.words import composed
@@ -42,6 +43,7 @@ class ExplanationFields(TypedDict):
     saliency: np.ndarray
     queries: int
     warnings: list[str]
+    label: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,11 @@ class Case:
     """The classes to find counterfactuals for. The prediction is never among them."""
     query: Queries
     rng: np.random.Generator
+    label: int | None = None
+    """The true class, if it is known."""
+    mask: Tensor | None = None
+    """The user's mask of the object, lined up with `image`."""
+    toward_was_named: bool = False
 
     @property
     def classes(self) -> list[str]:
@@ -89,6 +96,7 @@ class Case:
             saliency=to_array(saliency[None])[..., 0],
             queries=self.query.spent,
             warnings=list(warnings),
+            label=None if self.label is None else self.classes[self.label],
         )
 
 
@@ -115,11 +123,14 @@ class Request:
     target: int | None
     toward: list[int]
     seed: int
+    toward_was_named: bool
 
 
 class _Input(NamedTuple):
     name: str
     image: Tensor
+    label: str | None = None
+    mask: Tensor | None = None
 
 
 class Explainer(ABC, Generic[Result]):
@@ -137,32 +148,62 @@ class Explainer(ABC, Generic[Result]):
         return {"kind": type(self).__name__, "max_queries": self.max_queries}
 
     def explain(
-        self, image: ImageLike, target: str | None = None, toward: ClassNames | None = None, seed: int = 0
+        self,
+        image: ImageLike,
+        target: str | None = None,
+        toward: ClassNames | None = None,
+        seed: int = 0,
+        *,
+        mask: ImageLike | None = None,
+        label: str | None = None,
     ) -> Result:
         """Explain the classifier's decision on one image.
 
         Args:
             target: the class that `saliency` supports; the prediction by default.
-            toward: the class or classes to find counterfactuals for; every other class by default.
+            toward: the class or classes to find counterfactuals for; every other class by default. Reasons are
+                given for each class that is named here, or else for the runner-up and the true class.
+            mask: marks the object, over the full frame. By default the object is found, or there is none.
+            label: the true class.
         """
-        name = name_of(image)
-        return self.explain_prepared(self._prepare(decode(image, name)), name, target, toward, seed)
+        name, request = name_of(image), self._request(target, toward, seed)
+        true_class = None if label is None else self.classifier.classes[self._position("label", label)]
+        decoded = decode(image, name)
+        framed_mask = None if mask is None else self.classifier.prepare_mask(mask, name_of(mask, "mask"), decoded)
+        return self._explain_inputs([_Input(name, self._prepare(decoded), true_class, framed_mask)], request)[0]
 
     def explain_many(
-        self, images: ImageSource, target: str | None = None, toward: ClassNames | None = None, seed: int = 0
+        self,
+        images: ImageSource,
+        target: str | None = None,
+        toward: ClassNames | None = None,
+        seed: int = 0,
+        *,
+        masks: ImageSource | None = None,
     ) -> list[Result | Failure]:
-        """Return what `explain` gives for each image, up to rounding, or a `Failure` where it raises an error."""
-        results = list(self.explain_each(images, target, toward, seed))
+        """Return what `explain` gives for each image, up to rounding, or a `Failure` where it raises an error.
+
+        Labelled images give each explanation its `label`. `masks` has one for each image, or is a folder of them.
+        """
+        results = list(self.explain_each(images, target, toward, seed, masks=masks))
         failed = [result.name for result in results if isinstance(result, Failure)]
         if failed:
             warnings.warn(f"Could not explain {listing(failed, 5)}. Each Failure says why.", XplainWarning, 2)
         return results
 
     def explain_each(
-        self, images: ImageSource, target: str | None = None, toward: ClassNames | None = None, seed: int = 0
+        self,
+        images: ImageSource,
+        target: str | None = None,
+        toward: ClassNames | None = None,
+        seed: int = 0,
+        *,
+        masks: ImageSource | None = None,
     ) -> "PendingExplanations[Result]":
         """Like `explain_many`, but return an iterator that explains the images as it is read."""
-        return PendingExplanations(self, as_images(images), self._request(target, toward, seed))
+        data = as_images(images)
+        matched = None if masks is None else matched_masks(masks, data, images)
+        return PendingExplanations(self, data, self._request(target, toward, seed), matched)
 
     def explain_prepared(
         self, image: Tensor, name: str, target: str | None = None, toward: ClassNames | None = None, seed: int = 0
@@ -193,7 +234,7 @@ class Explainer(ABC, Generic[Result]):
             names = [toward] if np.ndim(toward) == 0 else list(toward)
             wanted = sorted({self._position("toward", name) for name in names})
         supported = None if target is None else self._position("target", target)
-        return Request(supported, wanted, check_count("seed", seed, 0))
+        return Request(supported, wanted, check_count("seed", seed, 0), toward_was_named=toward is not None)
 
     def _position(self, argument: str, name: object) -> int:
         classes = self.classifier.classes
@@ -201,22 +242,35 @@ class Explainer(ABC, Generic[Result]):
             raise XplainError(f"{argument}={name!r} is not a class. Choose from {listing(classes)}.")
         return classes.index(composed(name))
 
-    def _explain_set(self, images: ImageSet, request: Request) -> Iterator[Result | Failure]:
+    def _explain_set(self, images: ImageSet, masks: ImageSet | None, request: Request) -> Iterator[Result | Failure]:
         """Yield each image's result in order. A batch is a run of readable images of one size."""
         batch: list[_Input] = []
-        for name, image in zip(images.names, images.stream(self._prepare), strict=True):
-            if batch and (isinstance(image, ImageError) or image.shape != batch[0].image.shape):
+        for one in self._read_inputs(images, masks):
+            if batch and (isinstance(one, Failure) or one.image.shape != batch[0].image.shape):
                 yield from self._attempt(batch, request)
                 batch = []
-            if isinstance(image, ImageError):
-                yield Failure(name, str(image))
+            if isinstance(one, Failure):
+                yield one
                 continue
-            batch.append(_Input(name, image))
-            if len(batch) >= self._batch_size(image):
+            batch.append(one)
+            if len(batch) >= self._batch_size(one.image):
                 yield from self._attempt(batch, request)
                 batch = []
         if batch:
             yield from self._attempt(batch, request)
+
+    def _read_inputs(self, images: ImageSet, masks: ImageSet | None) -> Iterator[_Input | Failure]:
+        labels = images.labels_among(self.classifier.classes)
+        for index, image in enumerate(images.stream(self._prepare)):
+            try:
+                if isinstance(image, ImageError):
+                    raise image
+                mask = None
+                if masks is not None:
+                    mask = self.classifier.prepare_mask(masks.undecoded(index), masks.names[index], images.read(index))
+                yield _Input(images.names[index], image, labels[index], mask)
+            except ImageError as error:
+                yield Failure(images.names[index], str(error))
 
     def _attempt(self, batch: list[_Input], request: Request) -> Sequence[Result | Failure]:
         """Explain the batch. If it fails, redo it one image at a time, so that one image does not cost the others."""
@@ -234,22 +288,24 @@ class Explainer(ABC, Generic[Result]):
 
     def _open_cases(self, batch: list[_Input], request: Request) -> list[Case]:
         """Ask for the predictions, which costs each case its first query."""
-        names = [name for name, _ in batch]
+        names = [one.name for one in batch]
         if batch[0].image[0].numel() > MAX_EXPLAINED_PIXELS:
             raise ImageError(
                 f"{names[0]} reaches the classifier with over {MAX_EXPLAINED_PIXELS:,} pixels, the most that can be "
                 "explained. Give the Classifier a smaller size=."
             )
-        images = torch.stack([image for _, image in batch]).to(self._image_device)
+        images = torch.stack([one.image for one in batch]).to(self._image_device)
         cases = []
-        for name, image, probabilities in zip(names, images, self.classifier.query(images, names), strict=True):
-            query = Queries(self.classifier, name, self.max_queries)
+        for one, image, probabilities in zip(batch, images, self.classifier.query(images, names), strict=True):
+            query = Queries(self.classifier, one.name, self.max_queries)
             query.charge(1)
             prediction = int(probabilities.argmax())
             target = prediction if request.target is None else request.target
             toward = [position for position in request.toward if position != prediction]
             rng = np.random.default_rng(request.seed)
-            cases.append(Case(name, image, self.classifier, probabilities, prediction, target, toward, query, rng))
+            case = Case(one.name, image, self.classifier, probabilities, prediction, target, toward, query, rng)
+            label = None if one.label is None else case.classes.index(one.label)
+            cases.append(replace(case, label=label, mask=one.mask, toward_was_named=request.toward_was_named))
         return cases
 
 
@@ -276,8 +332,11 @@ class BatchExplainer(Explainer[Result]):
 class PendingExplanations(Iterator[Result | Failure]):
     """What `explain_each` returns: an iterator that knows its work, so that a report can skip what it already has."""
 
-    def __init__(self, explainer: Explainer[Result], images: ImageSet, request: Request) -> None:
+    def __init__(
+        self, explainer: Explainer[Result], images: ImageSet, request: Request, masks: ImageSet | None
+    ) -> None:
         self.explainer = explainer
+        self.masks = masks
         self.images = images
         self.request = request
         self.started = False
@@ -291,7 +350,8 @@ class PendingExplanations(Iterator[Result | Failure]):
         """Explain just the images at these positions. Under torchrun the processes share them out."""
 
         def work(own_positions: list[int]) -> Iterator[Result | Failure]:
-            return self.explainer._explain_set(self.images[own_positions], self.request)
+            masks = None if self.masks is None else self.masks[own_positions]
+            return self.explainer._explain_set(self.images[own_positions], masks, self.request)
 
         return map_images(work, positions, "explaining", streaming=True)
 

@@ -16,10 +16,12 @@ import pandas as pd
 from markupsafe import Markup
 
 from xplain_i2i import storage
+from xplain_i2i.data.digests import digest_of
 from xplain_i2i.display import html
 from xplain_i2i.display.sheet import Sheet, printable
 from xplain_i2i.errors import XplainError
 from xplain_i2i.explainer import PendingExplanations
+from xplain_i2i.overviews.collecting import Collector
 from xplain_i2i.results import Explanation, Failure, codec
 from xplain_i2i.results.explanation import origin_of, save_explanation
 from xplain_i2i.runtime.processes import on_first_process
@@ -56,8 +58,10 @@ def write_report(
 
         tables, failures = [], []
         sheets: list[Markup] = []
+        collector = Collector()
         for entry in entries:
             tables.append(_rows_of(entry))
+            collector.add(entry.result)
             if isinstance(entry.result, Failure):
                 failures.append(entry.result.reason)
             elif len(sheets) < MAX_IMAGES_ON_PAGE:
@@ -68,6 +72,11 @@ def write_report(
             sheets.append(html.rendered(Sheet("More images", [note])))
         if failures:
             sheets.insert(0, html.rendered(Sheet("Not explained", warnings=failures)))
+        if collector.images:
+            overview = collector.overview()
+            job.write_table("reasons.csv", overview.effects.drop(columns="number"))
+            if collector.images > 1:
+                sheets.insert(0, html.rendered(overview.sheet()))
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["image", "error"])
         table["error"] = table.pop("error")  # This makes it the last column.
         job.write_table("explanations.csv", table)
@@ -123,7 +132,7 @@ class _Shelf:
             for folder in self.earlier.get(number, []):
                 with suppress(XplainError):  # The image of a damaged save is explained again.
                     folder_of_origin[origin_of(folder)] = folder
-            if origin not in folder_of_origin and any(folder_of_origin):
+            if any(folder_of_origin) and _work_of(origin) not in map(_work_of, folder_of_origin):
                 raise self._other_report()
             finished.append(folder_of_origin.get(origin))
         return finished
@@ -165,16 +174,27 @@ class _Shelf:
 
 
 def _origins(pending: PendingExplanations[Explanation]) -> list[str]:
-    """Return for each image a digest of everything that its explanation depends on."""
+    """Return for each image a digest of everything that its explanation depends on.
+
+    A second digest follows for its label, its mask and the classes named for reasons. Where only that differs, the
+    image is explained again, and the earlier explanation is kept.
+    """
     explainer, images = pending.explainer, pending.images
     classifier = explainer.classifier
-    shared = [explainer.settings(), asdict(pending.request), classifier.fingerprint(), classifier.weights_digest()]
+    request = asdict(pending.request)
+    was_named = request.pop("toward_was_named")
+    shared = [explainer.settings(), request, classifier.fingerprint(), classifier.weights_digest()]
     text = json.dumps(shared, sort_keys=True, default=repr)
     origins = []
-    for position in range(len(images)):
-        image_digest = images.image_digest(position)
-        origins.append(hashlib.sha256(f"{text} {image_digest}".encode()).hexdigest())
+    for position, label in enumerate(images.labels_among(classifier.classes)):
+        work = hashlib.sha256(f"{text} {images.image_digest(position)}".encode()).hexdigest()
+        mask = None if pending.masks is None else pending.masks.image_digest(position)
+        origins.append(f"{work}-{digest_of([label, mask, was_named])}")
     return origins
+
+
+def _work_of(origin: str | None) -> str:
+    return (origin or "").partition("-")[0]
 
 
 def _explains_same_decision(result: Explanation | Failure, saved: Explanation) -> bool:
@@ -194,4 +214,5 @@ def _rows_of(entry: _Entry) -> pd.DataFrame:
     rows = result.to_frame().rename_axis("class").reset_index()
     rows.insert(0, "image", name)
     saved = entry.folder.name if entry.folder else ""
-    return rows.assign(prediction=result.prediction, queries=result.queries, saved=saved, error="")
+    rows = rows.assign(prediction=result.prediction, queries=result.queries, saved=saved)
+    return rows.assign(label=result.label or "", sentence=result.sentence, error="")

@@ -37,6 +37,15 @@ def mean_interval(values: np.ndarray, groups: np.ndarray) -> Interval:
     return Interval(mean, float(low), float(high))
 
 
+def student_interval(values: np.ndarray) -> Interval:
+    """Return the mean of independent values and its 95% interval. One value bounds nothing, so its are infinite."""
+    from scipy import stats
+
+    mean = float(values.mean())
+    reach = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else np.inf
+    return Interval(mean, mean - float(reach), mean + float(reach))
+
+
 def bootstrap_tail(group_count: int) -> float:
     """Return the share of resamples to cut from each end, for a 95% interval.
 

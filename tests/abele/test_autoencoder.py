@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import xplain_i2i as xi
-from xplain_i2i.abele.methods import Decoder
+from xplain_i2i.abele.methods import Decoded, Decoder
 from xplain_i2i.abele.quality import assess
 from xplain_i2i.training.inspection import Judges
 from xplain_i2i.training.pool import Pool
@@ -38,7 +38,7 @@ def test_mode_collapse_is_reported(few):
             return images.mean((2, 3))
 
         def decoder(self, image):
-            return Decoder(None, lambda codes: torch.full((len(codes), *image.shape), 0.5), None)
+            return Decoder(None, lambda codes: Decoded(torch.full((len(codes), *image.shape), 0.5), None), None)
 
     quality = assess(Collapsed(), Judges(Pool(few, 32, torch.device("cpu"))))
     assert "mode collapse" in quality.verdict and min(quality.rmse.values()) > 0.1

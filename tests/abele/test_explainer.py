@@ -7,8 +7,7 @@ import torch
 from helpers import lesion_logits, quiet_fit
 
 import xplain_i2i as xi
-from xplain_i2i.abele.methods import Decoder
-from xplain_i2i.edits.edit import Edit
+from xplain_i2i.abele.methods import Decoded, Decoder
 from xplain_i2i.stats import balanced_accuracy
 
 
@@ -39,9 +38,9 @@ def test_median_saliency_of_a_known_decoder(autoencoder, monkeypatch):
             images = (image + change).repeat(len(codes), 1, 1, 1)
             images[:, 1] += 0.1 * codes[:, 0, None, None].tanh()  # This lets the exemplars differ.
             images[::7, 0, :8] = 0.9  # A mean would be moved by these few, and a median is not.
-            return images
+            return Decoded(images, torch.zeros(len(codes), 2, 2, 2))
 
-        return decoder(image)._replace(draw=draw)
+        return decoder(image)._replace(decode=draw)
 
     monkeypatch.setattr(autoencoder, "decoder", patching)
     constant = xi.Classifier(lambda x: torch.tensor([3.0, 0, -1]).expand(len(x), 3), autoencoder.classes, size=32)
@@ -115,14 +114,18 @@ def test_two_classes_with_labels_only(few, tmp_path, monkeypatch):
 
     def brightening(image):
         def draw(codes):
-            return image + 0.2 * codes[:, :1, None, None]
+            return Decoded(image + 0.2 * codes[:, :1, None, None], torch.zeros(len(codes), 2, 2, 2))
 
-        return Decoder(torch.zeros(autoencoder.latents), draw, lambda codes: Edit.adding(draw(codes) - image))
+        return Decoder(torch.zeros(autoencoder.latents), draw, None)
 
     monkeypatch.setattr(autoencoder, "decoder", brightening)
     e = xi.AbeleExplainer(classifier, autoencoder).explain(np.full((32, 32, 3), 0.5))
     (found,) = e.counter_exemplars
     assert (e.rule.outcome, found.target, found.flipped) == ("dark", "light", True)
-    assert 0.6 < found.image.mean() < 0.63 and all(exemplar.mean() <= 0.6 for exemplar in e.exemplars)
-    bound = e.rule.conditions[0]
-    assert bound.direction[0] > 0.9 and bound.threshold == pytest.approx(0.5, abs=0.15) and e.fidelity > 0.85
+    # An edit that JPEG rounds back over the boundary is made half as strong again.
+    assert found.robust and 0.6 < found.image.mean() < 0.66
+    assert all(exemplar.mean() <= 0.6 for exemplar in e.exemplars)
+    (bound,) = e.rule.conditions
+    assert "lightness ≤ +0." in repr(bound) and bound.threshold == pytest.approx(0.1, abs=0.03) and e.fidelity > 0.85
+    strip = e.strips[bound.name]
+    assert [image.mean() - 0.5 for image in strip.images] == pytest.approx(strip.positions, abs=0.005)

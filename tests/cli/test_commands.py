@@ -31,7 +31,7 @@ def test_fit_then_explain(project, capsys, kind):
     assert "has not learned" in capsys.readouterr().err
     assert run("explain", "images/1.png", "--classifier", "mine.py:model", f"--{kind}", "run", "--out", "out") == 0
     assert xi.Explanation.load("out/0001-1").prediction == "melanoma"
-    assert "The classifier says melanoma" in Path("out/index.html").read_text()
+    assert "Called melanoma" in Path("out/index.html").read_text()
 
 
 def test_a_classifier_teaches_both_backends_from_unlabelled_images(project):

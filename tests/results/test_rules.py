@@ -26,6 +26,8 @@ def surrogates(draw):
         draw(arrays(float, count, elements=quarters, fill=st.nothing())),
         np.array(children),
         draw(arrays(int, count, elements=st.integers(0, 2))),
+        curve=None,
+        units=["latent"] * 2,
     )
 
 

@@ -44,6 +44,7 @@ def test_a_saved_autoencoder_still_gives_its_saved_explanation(saved):
     np.testing.assert_allclose(autoencoder.encode(explanation.image)[0], explanation.code, atol=2e-3)
     decoded = autoencoder.decode(explanation.exemplar_codes, like=explanation.image)
     np.testing.assert_allclose(decoded, explanation.exemplars, atol=2e-3)
+    assert ("toward" in repr(explanation.rule)) == (saved.name < "v5")
     assert explanation.rule.covers(explanation.exemplar_codes).all()
     assert explanation.surrogate.predict(explanation.code)[0] == "melanoma" and "melanoma" in explanation._repr_html_()
 

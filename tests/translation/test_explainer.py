@@ -148,4 +148,4 @@ def test_robustness_is_unknown_without_queries(painting):
 def test_smallest_is_claimed_only_among_the_classes_searched(translator, classifier, unseen):
     explainer = xi.TranslationExplainer(classifier, translator, 50)
     assert "Only edits toward nevus were searched" in explainer.explain(unseen.images[1], toward="nevus").summary()[-1]
-    assert explainer.explain(unseen.images[1]).summary()[-1].startswith("The smallest edit found")
+    assert explainer.explain(unseen.images[1]).summary()[-1].startswith("The smallest counterfactual")

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from xplain_i2i.abele import quality
 from xplain_i2i.abele.codebook import Codebook
-from xplain_i2i.abele.methods import METHODS, AutoencoderNetworks, Decoder
+from xplain_i2i.abele.methods import METHODS, AutoencoderNetworks, Decoded, Decoder
 from xplain_i2i.abele.presets import PRESETS
 from xplain_i2i.abele.quality import AutoencoderQuality
 from xplain_i2i.classifier.wrapper import Classifier
@@ -102,12 +102,13 @@ class Autoencoder(Fitted[AutoencoderNetworks, AutoencoderQuality]):
 
         @torch.no_grad()
         @full_precision()
-        def draw_in_batches(codes: Tensor) -> Tensor:
+        def decode_in_batches(codes: Tensor) -> Decoded:
             if not len(codes):
-                return image.new_empty(0, *image.shape)
-            return torch.cat([decoder.draw(part) for part in codes.to(self.device).split(batch_size(image))])
+                return Decoded(image.new_empty(0, *image.shape), image.new_empty(0, 2, 2, 2))
+            batches = [decoder.decode(part) for part in codes.to(self.device).split(batch_size(image))]
+            return Decoded(*map(torch.cat, zip(*batches, strict=True)))
 
-        return Decoder(decoder.code, draw_in_batches, torch.no_grad()(decoder.edit))
+        return Decoder(decoder.code, decode_in_batches, torch.no_grad()(decoder.edit))
 
     @torch.no_grad()
     def validity(self, codes: Tensor) -> Tensor:

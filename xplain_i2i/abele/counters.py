@@ -1,6 +1,7 @@
 """Search for counter-exemplars: small, robust edits that reach the wanted odds and satisfy a counterfactual rule."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.abele.examples import covered
 from xplain_i2i.abele.space import Point, Space
 from xplain_i2i.counterfactuals.goal import Goal
-from xplain_i2i.counterfactuals.rays import Ray, narrow
+from xplain_i2i.counterfactuals.rays import Ray, Trial, narrow
 from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, verify
 from xplain_i2i.explainer import CLEAR_MARGIN
 from xplain_i2i.results import Counterfactual
@@ -47,8 +48,19 @@ class _CodeRay(Ray):
             return self.point.code
         return (self.space.code + strength * (self.point.code - self.space.code)).astype(np.float32)
 
+    @classmethod
+    def draw_together(cls, trials: Sequence[Trial]) -> list[Tensor]:
+        images: list[Tensor] = []
+        code_trials = [(ray, strength) for ray, strength in trials if isinstance(ray, cls)]
+        for space, run in groupby(code_trials, lambda trial: trial[0].space):
+            images += space.decode(np.stack([ray.code_at(strength) for ray, strength in run])).images
+        return images
+
+    def flow(self, strength: float) -> Tensor:
+        return self.point.flow[None] if strength == 1 else self.space.decode(self.code_at(strength)[None]).flows
+
     def _decode(self, strength: float) -> Tensor:
-        return self.space.decode(self.code_at(strength)[None])[0]
+        return self.draw_together([Trial(self, strength)])[0]
 
     def _last_allowed(self, strengths: np.ndarray) -> float:
         """Go through the strengths, which start at 1, and return the last before any is invalid or breaks the rule."""
@@ -61,12 +73,25 @@ class CounterSearch:
     """The search for one image's counter-exemplars, starting from the points that its rules cover."""
 
     def __init__(self, space: Space, rules: list[Rule], odds: float, reserve: int) -> None:
+        self.space, self.odds = space, odds
         self.rays: dict[Goal, list[_CodeRay]] = {}
         for target in space.case.toward:
             goal = Goal(space.case, target, odds, reserve)
             rays = _starting_rays(goal, space, rules)
             if rays:
                 self.rays[goal] = rays
+
+    def edits_toward(self, target: int) -> tuple[Goal, list[Ray]]:
+        """Return the search for this class. If it had nowhere to start, return the judged point that came nearest."""
+        for goal, rays in self.rays.items():
+            if goal.target == target:
+                return goal, list(rays)
+        space, goal = self.space, Goal(self.space.case, target, self.odds, reserve=0)
+        if not space.points:
+            goal.add(space.case.image, space.case.probabilities)
+            return goal, []
+        nearest = max(space.points, key=lambda point: point.margins[target])
+        return goal, [_CodeRay(goal, space, Rule([], space.case.classes[target], space.code), nearest)]
 
     def results(self) -> list[CounterExemplar]:
         """Return one for each class that was reached, those whose rules the image breaks least first."""

@@ -1,24 +1,27 @@
-"""Choose exemplars from the judged points, and draw the sliders and the rules' directions."""
+"""Choose exemplars from the judged points, and draw the sliders and the rules' strips."""
 
 from itertools import compress
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from xplain_i2i.abele.measuring import Gauge
 from xplain_i2i.abele.space import Point, Space
-from xplain_i2i.data.decode import to_array
+from xplain_i2i.data.decode import to_picture
 from xplain_i2i.data.pixels import resize
 from xplain_i2i.explainer import CLEAR_MARGIN
 from xplain_i2i.results import Counterfactual, Sweep
 from xplain_i2i.results.abele import Strip
-from xplain_i2i.results.rules import Rule
+from xplain_i2i.results.rules import Condition, Rule
 
 # These were chosen by eye.
 THUMBNAIL_SIDE = 24  # Exemplars are compared at this size, at which shape and colour count and grain does not.
 SLIDER_SHARES = (0.25, 0.5, 0.75)  # Of the way to a counter-exemplar.
 STRIP_IMAGES = 5
-STRIP_OVERSHOOT = 2.2  # A strip runs this many times as far as its rule's bound.
-MIN_STRIP_LENGTH = 2.0  # In standard deviations of the prior.
+STRIP_END_SHARE = (
+    0.04  # A strip ends among this share of the judged points, those with the most or least of its measure.
+)
 
 
 def confirmed(space: Space, outcome: str) -> list[Point]:
@@ -54,26 +57,41 @@ def sweeps(space: Space, codes: list[np.ndarray], counters: list[Counterfactual]
     """Draw the way to each counter-exemplar, whose code is given. The classifier saw only its end."""
     unseen = np.full((len(SLIDER_SHARES), len(space.case.classes)), np.nan)
     offsets = [np.outer(SLIDER_SHARES, code - space.code) for code in codes]
+    runs = _as_runs(space.decode(space.code + np.concatenate(offsets)).images, len(offsets)) if offsets else []
     found = {}
-    for counter, on_the_way in zip(counters, _draw_runs(space, offsets), strict=True):
+    for counter, on_the_way in zip(counters, runs, strict=True):
         found[counter.target] = Sweep([*on_the_way, counter.image], np.vstack([unseen, counter.probabilities]))
     return found
 
 
-def strips(space: Space, rules: list[Rule]) -> dict[str, Strip]:
-    """Draw each direction that a rule names, from the explained image to well past the first bound on it."""
-    positions: dict[str, np.ndarray] = {}
-    offsets = []
+def strips(space: Space, rules: list[Rule], gauge: Gauge) -> dict[str, Strip]:
+    """Draw each measure that a rule names, from the explained image to well past the first bound on it.
+
+    The edits go the way in which that measure usually changes. Each is headed by what is measured in its picture.
+    """
+    conditions: dict[str, Condition] = {}
     for rule in rules:
         for condition in rule.conditions:
-            if condition.name in positions:
-                continue
-            length = max(STRIP_OVERSHOOT * abs(condition.threshold), MIN_STRIP_LENGTH)
-            end = np.copysign(length, condition.threshold)
-            positions[condition.name] = np.sort(np.linspace(0, end, STRIP_IMAGES))
-            offsets.append(np.outer(positions[condition.name], condition.direction))
-    runs = _draw_runs(space, offsets)
-    return {name: Strip(positions[name].tolist(), images) for name, images in zip(positions, runs, strict=True)}
+            conditions.setdefault(condition.name, condition)
+    if not conditions:
+        return {}
+    usual = np.stack([point.code for point in space.points]) - space.code
+    shares = np.linspace(0, 1, STRIP_IMAGES)[1:]
+    offsets = [np.outer(shares, _way_past(condition, usual)) for condition in conditions.values()]
+    decoded = space.decode(space.code + np.concatenate(offsets))
+    runs = zip(np.split(gauge.changes_in(decoded), len(offsets)), _as_runs(decoded.images, len(offsets)), strict=True)
+    found = {}
+    for condition, (changes, images) in zip(conditions.values(), runs, strict=True):
+        positions = np.array([0.0, *changes[:, gauge.names.index(condition.name)]])
+        pictures, order = [gauge.own_picture, *images], np.argsort(positions, kind="stable")
+        found[condition.name] = Strip(positions[order].tolist(), [pictures[index] for index in order], condition.unit)
+    return found
+
+
+def _way_past(condition: Condition, offsets: np.ndarray) -> np.ndarray:
+    """Return the mean of the offsets that lie farthest to the side of the bound that the explained image is not on."""
+    outward = np.copysign(1, condition.threshold) * condition.positions(offsets)
+    return offsets[outward >= np.quantile(outward, 1 - STRIP_END_SHARE)].mean(axis=0)
 
 
 def covered(rule: Rule, points: list[Point]) -> list[Point]:
@@ -82,12 +100,5 @@ def covered(rule: Rule, points: list[Point]) -> list[Point]:
     return list(compress(points, rule.covers([point.code for point in points])))
 
 
-def _draw_runs(space: Space, offsets: list[np.ndarray]) -> list[list[np.ndarray]]:
-    """Decode several equally long runs of offsets from the image's code, in one batch.
-
-    No verdict rests on these images, so they are rounded to 8 bits, which makes a saved explanation smaller.
-    """
-    if not offsets:
-        return []
-    images = (255 * to_array(space.decode(space.code + np.concatenate(offsets)))).round() / 255
-    return [list(run) for run in np.split(images, len(offsets))]
+def _as_runs(images: Tensor, count: int) -> list[list[np.ndarray]]:
+    return [list(run) for run in np.split(to_picture(images), count)]

@@ -1,5 +1,6 @@
 """`AbeleExplainer`."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +8,19 @@ import torch
 
 from xplain_i2i.abele import counters, examples
 from xplain_i2i.abele.autoencoder import Autoencoder
+from xplain_i2i.abele.measuring import Gauge
 from xplain_i2i.abele.neighbourhood import STRATEGIES, Neighbourhood, explore
 from xplain_i2i.abele.space import Point, Space, query_codes
-from xplain_i2i.abele.surrogate import fit_surrogate
+from xplain_i2i.abele.surrogate import Fit, fit_surrogate
+from xplain_i2i.attribute import Attribute
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, check_odds
 from xplain_i2i.data.decode import to_array
+from xplain_i2i.data.sources import ImageSource
 from xplain_i2i.errors import XplainError, check_choice, check_count, either
 from xplain_i2i.explainer import BatchExplainer, Case, checked_classifier, match_classes
+from xplain_i2i.reasons.reasoner import MAX_QUERIES_PER_CLASS, Reasoner, Reasons, reasoned_classes
+from xplain_i2i.reasons.scene import Scene
 from xplain_i2i.results import AbeleExplanation, Counterfactual
 from xplain_i2i.results.counterfactual import shortfalls
 from xplain_i2i.results.rules import Surrogate
@@ -29,9 +35,10 @@ DEFAULT_QUERIES_PER_CLASS = 50
 FIDELITY_SHARE, MAX_FIDELITY_QUERIES = 0.1, 200
 SALIENCY_SHARE, MAX_SALIENCY_QUERIES = 0.2, 96
 COUNTER_SHARE = 0.1
+REASON_SHARE = 0.1
 COUNTER_QUERIES_PER_CLASS, MIN_COUNTER_QUERIES = 7, 20
-# The authors' neighbourhood has 5,500 points, of which the counter-exemplars' search takes a few here. The last two
-# queries are the prediction and the reconstruction.
+# The authors' neighbourhood has 5,500 points, of which the counter-exemplars and reasons take a few here. The last
+# two queries are the prediction and the reconstruction.
 AUTHORS_QUERIES = 5500 + MAX_SALIENCY_QUERIES + MAX_FIDELITY_QUERIES + 2
 
 UNJUDGED_POINTS = 2000  # Chosen by eye. The surrogate learns from them at no cost in queries.
@@ -49,10 +56,13 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
 
     Args:
         max_queries: 400 by default, or 50 for each class if that is more. A tenth measures fidelity, up to a tenth
-            refines the counter-exemplars, up to a fifth makes the saliency map, and the rest builds the neighbourhood.
+            refines the counter-exemplars, up to 16 score the reasons, up to a fifth makes the saliency map, and the
+            rest builds the neighbourhood.
         neighbourhood: "genetic", "random", "hybrid", "authors", or a `Neighbourhood` of your own.
         exemplars: the most exemplars to return.
         odds: a counter-exemplar aims to make its class this many times as likely as the next. 1 stops at the boundary.
+        attributes: measures of your own, which the rules and the reasons may name.
+        real: labelled images to show beside a mistake; by default those of the fit, if they can still be found.
     """
 
     def __init__(
@@ -64,6 +74,8 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
         neighbourhood: str | Neighbourhood = "genetic",
         exemplars: int = 5,
         odds: float = DEFAULT_ODDS,
+        attributes: Sequence[Attribute] = (),
+        real: ImageSource | None = None,
     ) -> None:
         if not isinstance(autoencoder, Autoencoder):
             raise XplainError(
@@ -78,6 +90,7 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
         self.odds = check_odds(odds)
         classifier = checked_classifier(classifier).for_classes(autoencoder.classes, "autoencoder")
         self._order = match_classes(classifier, autoencoder.classes, "autoencoder")
+        self._reasoner = Reasoner(classifier, autoencoder, attributes, real)
         if max_queries is None:
             usual_queries = max(DEFAULT_QUERIES, DEFAULT_QUERIES_PER_CLASS * len(self._order))
             max_queries = AUTHORS_QUERIES if neighbourhood.authors else usual_queries
@@ -93,7 +106,7 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
             "exemplars": self.exemplars,
             "autoencoder": self.autoencoder.fingerprint(),
         }
-        return super().settings() | own | {"odds": self.odds}
+        return super().settings() | own | {"odds": self.odds} | self._reasoner.settings()
 
     def _explain_batch(self, cases: list[Case]) -> list[AbeleExplanation]:
         calibrated = not self.neighbourhood.authors
@@ -105,31 +118,46 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
         saliency_queries = min(int(SALIENCY_SHARE * self.max_queries), MAX_SALIENCY_QUERIES)
         for_classes = max(MIN_COUNTER_QUERIES, COUNTER_QUERIES_PER_CLASS * len(self._order))
         counter_queries = min(int(COUNTER_SHARE * self.max_queries), for_classes)
-        for_later = fidelity_queries + counter_queries + saliency_queries
+        reason_queries = min(int(REASON_SHARE * self.max_queries), MAX_QUERIES_PER_CLASS)
+        for_later = fidelity_queries + counter_queries + reason_queries + saliency_queries
         explore(spaces, self.neighbourhood, cases[0].query.left - for_later, self.odds)
-        surrogates = [_fit_to_points(space) for space in spaces]
-        fidelities = _measure_fidelity(spaces, surrogates, fidelity_queries)
+        scenes = {case: Scene.of(case.image, case.mask) for case in cases}
+        gauges = [Gauge(space, scenes[space.case], self._reasoner.attributes) for space in spaces]
+        fits = [_fit_to_points(space, gauge) for space, gauge in zip(spaces, gauges, strict=True)]
+        fidelities = _measure_fidelity(spaces, [fit.surrogate for fit in fits], fidelity_queries)
 
         searches = [
-            counters.CounterSearch(space, surrogate.rules(), self.odds, reserve=saliency_queries)
-            for space, surrogate in zip(spaces, surrogates, strict=True)
+            counters.CounterSearch(space, fit.counterfactual_rules, self.odds, reason_queries + saliency_queries)
+            for space, fit in zip(spaces, fits, strict=True)
         ]
         counters.search(searches, self.autoencoder)
+        reasons = self._reasons(searches, scenes, keep=saliency_queries // 2)
         maps = learn_maps(cases)
         return [
-            self._result(spaces[row], surrogates[row], fidelities[row], searches[row].results(), maps[row])
-            for row in range(len(cases))
+            self._result(searches[row], gauges[row], fits[row].surrogate, fidelities[row], reasons[case], maps[row])
+            for row, case in enumerate(cases)
         ]
+
+    def _reasons(
+        self, searches: list[counters.CounterSearch], scenes: dict[Case, Scene], keep: int
+    ) -> dict[Case, Reasons]:
+        edits = []
+        for search in searches:
+            distances = {goal.target: goal.best().distance for goal in search.rays}
+            edits += [search.edits_toward(target) for target in reasoned_classes(search.space.case, distances)]
+        goals, rays = [goal for goal, _ in edits], [ray for _, own in edits for ray in own]
+        return self._reasoner.reasons(scenes, goals, rays, keep)
 
     def _result(
         self,
-        space: Space,
+        search: counters.CounterSearch,
+        gauge: Gauge,
         surrogate: Surrogate,
         fidelity: _Fidelity,
-        found: list[counters.CounterExemplar],
+        reasons: Reasons,
         saliency: SaliencyMap,
     ) -> AbeleExplanation:
-        case = space.case
+        space, case, found = search.space, search.space.case, search.results()
         counterfactual_rules = [counter.rule for counter in found]
         unlike = [counter.counterfactual for counter in found]
         unlike_codes = [counter.code for counter in found]
@@ -138,11 +166,12 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
 
         warnings = self.autoencoder.warnings(case.image, [case.classes[label] for label in case.toward])
         warnings += _reconstruction_warnings(space) + fidelity.warnings
-        warnings += _missing_examples(space, alike, unlike) + shortfalls(unlike) + saliency.warnings
+        warnings += _missing_examples(space, alike, unlike) + shortfalls(unlike) + reasons.warnings + saliency.warnings
         image = to_array(case.image)
         exemplars = [to_array(point.image) for point in alike]
         return AbeleExplanation(
             **case.fields(saliency.values, warnings),
+            **reasons.fields,
             sweeps=examples.sweeps(space, unlike_codes, unlike),
             code=space.code,
             surrogate=surrogate,
@@ -156,7 +185,7 @@ class AbeleExplainer(BatchExplainer[AbeleExplanation]):
             median_saliency=np.median(image - np.stack(exemplars or [image]), axis=0),
             fidelity=fidelity.accuracy,
             fidelity_points=fidelity.point_count,
-            strips=examples.strips(space, [own_rule, *counterfactual_rules]),
+            strips=examples.strips(space, [own_rule, *counterfactual_rules], gauge),
         )
 
 
@@ -164,11 +193,11 @@ def _stacked(codes: list[np.ndarray], space: Space) -> np.ndarray:
     return np.array(codes, np.float32).reshape(-1, len(space.code))
 
 
-def _fit_to_points(space: Space) -> Surrogate:
+def _fit_to_points(space: Space, gauge: Gauge) -> Fit:
     case = space.case
     codes = np.stack([space.code, *(point.code for point in space.points)])
     probabilities = np.stack([case.probabilities, *(point.probabilities for point in space.points)])
-    return fit_surrogate(codes, probabilities, space.probes(UNJUDGED_POINTS), case.classes)
+    return fit_surrogate(codes, probabilities, space.probes(UNJUDGED_POINTS), case.classes, gauge.of_judged_points())
 
 
 def _measure_fidelity(spaces: list[Space], surrogates: list[Surrogate], point_count: int) -> list[_Fidelity]:

@@ -23,14 +23,23 @@ MIN_STRENGTH = 1e-3  # Below this a code is the image's own, which differs betwe
 VALIDITY_REFERENCES = 32  # The paper's batch.
 
 
+class Decoded(NamedTuple):
+    images: Tensor
+    flows: Tensor
+    """How each image's pixels were moved."""
+
+
 class Decoder(NamedTuple):
     """One image's code, and two functions of other codes."""
 
     code: Tensor
-    draw: Callable[[Tensor], Tensor]
+    decode: Callable[[Tensor], Decoded]
     """It returns an image of the same size for each code."""
     edit: Callable[[Tensor], Edit]
     """It returns the edits that, at a strength of 1, turn the image into those."""
+
+    def draw(self, codes: Tensor) -> Tensor:
+        return self.decode(codes).images
 
 
 class AutoencoderNetworks(Networks):
@@ -70,18 +79,18 @@ class Editing(EditorNetworks, AutoencoderNetworks):
     def decoder(self, image: Tensor) -> Decoder:
         small = resize(image[None], self.spec.size)
         features = self.frozen_backbone(small)
-        own_code = self.coder(small, features)
+        own_code, reading = self.coder(small, features), self.editor.read(small, features)
 
         def edit(codes: Tensor) -> Edit:
             steering = code_steering(own_code, codes)
             strength = decoding_strength(steering)
-            return self.editor(small, features, steering).scaled(strength * (strength > MIN_STRENGTH))
+            return self.editor.steer(reading, steering).scaled(strength * (strength > MIN_STRENGTH))
 
-        def draw(codes: Tensor) -> Tensor:
+        def decode(codes: Tensor) -> Decoded:
             edits = edit(codes)
-            return edits.apply(image[None], edits.changes_anything().float())
+            return Decoded(edits.apply(image[None], edits.changes_anything().float()), edits.zoom + edits.bend)
 
-        return Decoder(own_code[0], draw, edit)
+        return Decoder(own_code[0], decode, edit)
 
 
 class Drawing(AutoencoderNetworks):
@@ -100,12 +109,12 @@ class Drawing(AutoencoderNetworks):
         return self.progressive.encode(with_channels(small, self.spec.channels))
 
     def decoder(self, image: Tensor) -> Decoder:
-        def draw(codes: Tensor) -> Tensor:
+        def decode(codes: Tensor) -> Decoded:
             drawn = resize(self.progressive.decode(codes, self.spec.size), size_of(image))
-            return with_channels(drawn, len(image)).clamp(0, 1)
+            return Decoded(with_channels(drawn, len(image)).clamp(0, 1), drawn.new_zeros(len(codes), 2, 2, 2))
 
         own_code = self.encode(resize(image[None], self.spec.size))[0]
-        return Decoder(own_code, draw, lambda codes: Edit.adding(draw(codes) - image))
+        return Decoder(own_code, decode, lambda codes: Edit.adding(decode(codes).images - image))
 
     def validity(self, codes: Tensor) -> Tensor:
         return self.discriminator(codes, among=self.codebook.codes[:VALIDITY_REFERENCES])

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.abele.autoencoder import Autoencoder
+from xplain_i2i.abele.methods import Decoded
 from xplain_i2i.counterfactuals.soundness import are_sound
 from xplain_i2i.data.pixels import distance, with_channels
 from xplain_i2i.explainer import Case, query_together
@@ -30,6 +31,7 @@ class Point:
     code: np.ndarray
     half_image: Tensor
     """Hundreds are kept, so they are in half precision."""
+    flow: Tensor
     probabilities: np.ndarray
     distance: float
 
@@ -73,9 +75,9 @@ class Space:
     def points(self) -> list[Point]:
         return list(self._points.values())
 
-    def decode(self, codes: np.ndarray) -> Tensor:
-        images = self._decoder.draw(torch.from_numpy(codes).float())
-        return with_channels(images, len(self.case.image)).clamp(0, 1)
+    def decode(self, codes: np.ndarray) -> Decoded:
+        images, flows = self._decoder.decode(torch.from_numpy(codes).float())
+        return Decoded(with_channels(images, len(self.case.image)).clamp(0, 1), flows)
 
     def real_codes(self, count: int, classes: list[int] | None = None) -> np.ndarray:
         """Draw the codes of training images, from these classes if there are any."""
@@ -129,6 +131,7 @@ class _Drawn(NamedTuple):
     space: Space
     code: np.ndarray
     half_image: Tensor
+    flow: Tensor
 
 
 def query_codes(spaces: Sequence[Space], codes: Sequence[np.ndarray]) -> None:
@@ -136,8 +139,8 @@ def query_codes(spaces: Sequence[Space], codes: Sequence[np.ndarray]) -> None:
     drawn: list[_Drawn] = []
     for space, own_codes in zip(spaces, codes, strict=True):
         for rows in space.case.query.chunks(len(own_codes), space.case.image):
-            images = space.decode(own_codes[rows]).half()
-            drawn += [_Drawn(space, code, image) for code, image in zip(own_codes[rows], images, strict=True)]
+            images, flows = space.decode(own_codes[rows])
+            drawn += [_Drawn(space, *point) for point in zip(own_codes[rows], images.half(), flows, strict=True)]
 
     first_case = spaces[0].case
     for rows in first_case.query.chunks(len(drawn), first_case.image):
@@ -146,7 +149,7 @@ def query_codes(spaces: Sequence[Space], codes: Sequence[np.ndarray]) -> None:
         answers = query_together([item.space.case for item in chunk], images.split(1))
         for item, image, probabilities in zip(chunk, images, answers, strict=True):
             change = float(distance(image, item.space.case.image))
-            item.space.add(Point(item.code, item.half_image, probabilities[0], change))
+            item.space.add(Point(item.code, item.half_image, item.flow, probabilities[0], change))
 
 
 def _calibrated_validity(autoencoder: Autoencoder, own_code: Tensor) -> float:

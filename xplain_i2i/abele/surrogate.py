@@ -1,36 +1,51 @@
 """Fit the surrogate tree to the judged points.
 
-The paper splits on latent axes, which a Gaussian prior leaves without meaning. This tree splits on fitted directions:
-one toward each other class, and one away from the predicted class. A few hundred points place its thresholds poorly,
-so it also sees many unjudged points, labelled by a smooth fit to the judged ones.
+The paper splits on latent axes, which a Gaussian prior leaves without meaning. This tree splits on what can be measured
+in the decoded pictures, such as the object's area. A few hundred points place its thresholds poorly, so it also sees
+many unjudged points, whose answers and measures come from smooth fits to the judged ones.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
-from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.tree import DecisionTreeClassifier
 
-from xplain_i2i.results.rules import LEAF, Surrogate
+from xplain_i2i.abele.short_trees import Split, best_tree
+from xplain_i2i.results.rules import LEAF, Curve, Rule, Surrogate, Unit, bells
 
-# The smooth fit. Soft labels raised fidelity from 0.905 to 0.927 on 30 validation images; the values are by eye.
+# The smooth fits. Soft labels raised fidelity from 0.905 to 0.927 on 30 validation images; the values are by eye.
 MIN_PROBABILITY = 1e-4  # A surer answer counts as this, so that it cannot dominate the fit.
-BROAD_FALLOFF = 0.5  # The kernel has two bells over the mean squared gap of a latent.
-NARROW_FALLOFF = 4.0
-NARROW_WEIGHT = 0.3
 RIDGE = 0.01
 LABEL_SOFTNESS = 0.3  # As a share of the leads' standard deviation.
-BOUNDARY_WIDTH = 0.5  # In the same unit. Points this near the boundary set the directions.
+MIN_EXPLAINED_SHARE = 0.6  # A measure is left out if its fit explains less of it than this, on points left out in turn.
 
 # The trees. These were chosen by eye.
-MAX_CONDITIONS = 3  # In the rule for the predicted class.
-MIN_LEAF_POINTS = 10
-MIN_FLIP_SPLIT_GAIN = 0.002
+MAX_CONDITIONS = 3
+OWN_SHARE = 0.07
 MIN_NAMING_SPLIT_GAIN = 0.03
 SPARE_NAMING_LEAVES = 2  # Beyond one for each rival class.
 
 TINY = 1e-9  # It guards divisions.
+
+
+class Measured(NamedTuple):
+    """What was measured in the pictures of some codes."""
+
+    codes: np.ndarray
+    changes: np.ndarray
+    """Codes × measures, each against the explained image."""
+    names: Sequence[str]
+    units: Sequence[Unit]
+
+
+class Fit(NamedTuple):
+    surrogate: Surrogate
+    counterfactual_rules: list[Rule]
+    """The paths to other classes, each cut to its best few conditions."""
 
 
 class _Node(NamedTuple):
@@ -53,106 +68,110 @@ class _Estimate(NamedTuple):
     """For each point, the chance that any rival wins."""
 
 
-def fit_surrogate(codes: np.ndarray, probabilities: np.ndarray, unjudged: np.ndarray, classes: list[str]) -> Surrogate:
+def fit_surrogate(
+    codes: np.ndarray, probabilities: np.ndarray, unjudged: np.ndarray, classes: list[str], measured: Measured
+) -> Fit:
     """Fit the tree. The first of `codes` is the explained image's, whose leaf always has its class."""
     origin = codes[0].astype(np.float64)
     judged_labels = probabilities.argmax(axis=1)
     prediction = int(judged_labels[0])
     rivals = np.setdiff1d(judged_labels, prediction)
-    if not rivals.size:
-        return _as_surrogate([_Node(prediction)], classes, origin, [], np.empty((0, len(origin))))
+    surrogate = _with_nodes(_measuring_surrogate(origin, classes, measured), [_Node(prediction)])
+    if not rivals.size or not surrogate.names:
+        return Fit(_without_unused_measures(surrogate), [])
 
-    offsets = np.concatenate([codes, unjudged]) - origin
+    points = np.concatenate([codes, unjudged])
     logs = np.log(probabilities.clip(MIN_PROBABILITY))
-    leads, flip_chances = _smooth_fit(offsets, logs[:, rivals] - logs[:, [prediction]])
+    leads, flip_chances = _smooth_fit(points - origin, logs[:, rivals] - logs[:, [prediction]])
     labels = rivals[leads.argmax(axis=1)]
     # Where the classifier has answered, its answer replaces the estimate.
     labels[: len(codes)] = judged_labels
     flip_chances[: len(codes)] = judged_labels != prediction
 
-    best_leads = leads.max(axis=1)
-    names = [f"toward {classes[label]}" for label in rivals]
-    directions = [_direction(offsets, lead, best_leads) for lead in leads.T]
-    if len(rivals) > 1:
-        names.append(f"away from {classes[prediction]}")
-        directions.append(_direction(offsets, best_leads, best_leads))
-
-    positions = offsets @ np.array(directions).T
+    positions = surrogate.positions(points)
     nodes = _grow(positions, flip_chances, labels, prediction, len(rivals))
-    return _as_surrogate(_pruned(nodes), classes, origin, names, np.array(directions))
+    surrogate = _with_nodes(surrogate, _pruned(nodes))
+    outcomes = np.array(classes, object)[np.where(flip_chances > 0.5, labels, prediction)]
+    columns = dict(zip(surrogate.names, positions.T, strict=True))
+    rules = [rule for rule in surrogate.rules() if rule.outcome != classes[prediction]]
+    return Fit(_without_unused_measures(surrogate), [_shortened(rule, columns, outcomes) for rule in rules])
+
+
+def _kernel(offsets: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    return bells(offsets, anchors) + offsets @ anchors.T / offsets.shape[1] + 1
 
 
 def _smooth_fit(offsets: np.ndarray, known_leads: np.ndarray) -> _Estimate:
     """Estimate every point's leads by kernel ridge regression from those of the first points."""
-    anchors, latents = offsets[: len(known_leads)], offsets.shape[1]
-    gaps = euclidean_distances(offsets, anchors, squared=True) / latents
-    bells = np.exp(-BROAD_FALLOFF * gaps) + NARROW_WEIGHT * np.exp(-NARROW_FALLOFF * gaps)
-    kernel = bells + offsets @ anchors.T / latents + 1
-
+    known = len(known_leads)
+    kernel = _kernel(offsets, offsets[:known])
     targets = np.column_stack([known_leads, known_leads.max(axis=1)])
-    weights = np.linalg.solve(kernel[: len(anchors)] + RIDGE * np.eye(len(anchors)), targets)
-    fitted = kernel @ weights
+    fitted = kernel @ np.linalg.solve(kernel[:known] + RIDGE * np.eye(known), targets)
     leads, fit_of_best_lead = fitted[:, :-1], fitted[:, -1]
     best_lead = (leads.max(axis=1) + fit_of_best_lead) / 2
     return _Estimate(leads, expit(best_lead / (LABEL_SOFTNESS * best_lead.std() + TINY)))
 
 
-def _direction(offsets: np.ndarray, lead: np.ndarray, best_leads: np.ndarray) -> np.ndarray:
-    """Return the unit vector along which a rival's lead grows, where that rival borders the prediction."""
-    from_boundary = np.abs(best_leads)
-    behind_best_rival = best_leads - lead
-    weights = np.exp(-(from_boundary + behind_best_rival) / (BOUNDARY_WIDTH * best_leads.std() + TINY)) + TINY
-    centred = offsets - np.average(offsets, axis=0, weights=weights)
-    weighted = centred.T * weights
-    slope = np.linalg.solve(weighted @ centred + np.eye(len(weighted)), weighted @ lead)
-    return slope / max(float(np.linalg.norm(slope)), TINY)
+def _measuring_surrogate(origin: np.ndarray, classes: list[str], measured: Measured) -> Surrogate:
+    """Return a surrogate without a tree, which estimates from a code each measure that can be told from it."""
+    anchors = (measured.codes - origin).astype(np.float32)
+    inverse = np.linalg.inv(_kernel(anchors, anchors) + RIDGE * np.eye(len(anchors)))
+    weights = inverse @ measured.changes
+    errors_when_left_out = weights / inverse.diagonal()[:, None]
+    allowed_errors = (1 - MIN_EXPLAINED_SHARE) * np.square(measured.changes).sum(axis=0)
+    kept = np.flatnonzero(np.square(errors_when_left_out).sum(axis=0) < allowed_errors).tolist()
+    no_nodes = np.empty(0)
+    return Surrogate(
+        classes=classes,
+        origin=origin,
+        names=[measured.names[index] for index in kept],
+        directions=weights[:, kept].T @ anchors / len(origin),
+        feature=no_nodes,
+        threshold=no_nodes,
+        children=no_nodes,
+        outcome=no_nodes,
+        curve=Curve(anchors, weights[:, kept]),
+        units=[measured.units[index] for index in kept],
+    )
 
 
 def _grow(
     positions: np.ndarray, flip_chances: np.ndarray, labels: np.ndarray, prediction: int, rival_count: int
 ) -> list[_Node]:
     """First tell the predicted class from the rest, which keeps its rule short. Then name the class in other leaves."""
-    flip_tree = _fit_flip_tree(positions, flip_chances)
-    nodes = _nodes_of(flip_tree, outcomes=np.full(flip_tree.tree_.node_count, prediction), shift=0)
-    leaves = flip_tree.apply(positions)
-    own_leaf = leaves[0]
+    nodes: list[_Node] = []
 
-    for leaf in np.unique(leaves[flip_tree.predict(positions) & (leaves != own_leaf)]):
-        in_leaf = leaves == leaf
-        flipped = in_leaf & (flip_chances >= min(0.5, flip_chances[in_leaf].max()))
-        naming_tree = DecisionTreeClassifier(
-            max_leaf_nodes=rival_count + SPARE_NAMING_LEAVES,
-            min_impurity_decrease=MIN_NAMING_SPLIT_GAIN,
-            class_weight="balanced",
-            random_state=0,
-        )
-        naming_tree.fit(positions[flipped], labels[flipped])
-        outcomes = naming_tree.classes_[naming_tree.tree_.value[:, 0].argmax(axis=1)]
-        # Its root takes the leaf's place, and its other nodes go to the end.
-        root, *others = _nodes_of(naming_tree, outcomes, shift=len(nodes) - 1)
-        nodes[leaf] = root
-        nodes += others
+    def add(tree: Split | bool, is_here: np.ndarray) -> int:
+        position = len(nodes)
+        if isinstance(tree, Split):
+            nodes.append(_Node(prediction))
+            is_above = positions[:, tree.feature] > tree.threshold
+            low, high = add(tree.low, is_here & ~is_above), add(tree.high, is_here & is_above)
+            nodes[position] = _Node(prediction, tree.feature, tree.threshold, low, high)
+        elif tree and is_here.any() and not is_here[0]:
+            flipped = is_here & (flip_chances >= min(0.5, flip_chances[is_here].max()))
+            nodes.extend(_naming_nodes(positions[flipped], labels[flipped], rival_count, shift=position))
+        else:
+            nodes.append(_Node(prediction))
+        return position
+
+    # The explained image counts many times over, since its leaf must keep its class whatever else lies there.
+    rows = np.concatenate([np.zeros(int(OWN_SHARE * len(positions)), int), np.arange(len(positions))])
+    add(best_tree(positions[rows], flip_chances[rows], MAX_CONDITIONS), np.ones(len(positions), bool))
     return nodes
 
 
-def _fit_flip_tree(positions: np.ndarray, flip_chances: np.ndarray) -> DecisionTreeClassifier:
-    """Each point counts on both sides, by its chance of flipping, and the two sides weigh the same."""
-    stay_chances = 1 - flip_chances
-    weights = np.concatenate([stay_chances / stay_chances.sum(), flip_chances / flip_chances.sum()])
-    tree = DecisionTreeClassifier(
-        max_depth=MAX_CONDITIONS,
-        min_samples_leaf=MIN_LEAF_POINTS,
-        min_impurity_decrease=MIN_FLIP_SPLIT_GAIN,
+def _naming_nodes(positions: np.ndarray, labels: np.ndarray, rival_count: int, shift: int) -> list[_Node]:
+    """Fit a small tree that tells the rivals apart, and add `shift` to the position of every child."""
+    model = DecisionTreeClassifier(
+        max_leaf_nodes=rival_count + SPARE_NAMING_LEAVES,
+        min_impurity_decrease=MIN_NAMING_SPLIT_GAIN,
+        class_weight="balanced",
         random_state=0,
     )
-    return tree.fit(np.tile(positions, (2, 1)), np.repeat([False, True], len(positions)), weights)
-
-
-def _nodes_of(model: DecisionTreeClassifier, outcomes: np.ndarray, shift: int) -> list[_Node]:
-    """Copy a scikit-learn tree, adding `shift` to the position of every child."""
-    tree = model.tree_
+    tree = model.fit(positions, labels).tree_
     nodes = []
-    for index, outcome in enumerate(outcomes):
+    for index, outcome in enumerate(model.classes_[tree.value[:, 0].argmax(axis=1)]):
         low, high = tree.children_left[index], tree.children_right[index]
         if low < 0:
             nodes.append(_Node(outcome))
@@ -172,16 +191,37 @@ def _pruned(nodes: list[_Node]) -> list[_Node]:
     return nodes
 
 
-def _as_surrogate(
-    nodes: list[_Node], classes: list[str], origin: np.ndarray, names: list[str], directions: np.ndarray
-) -> Surrogate:
-    return Surrogate(
-        classes=classes,
-        origin=origin,
-        names=names,
-        directions=directions,
+def _shortened(rule: Rule, columns: dict[str, np.ndarray], outcomes: np.ndarray) -> Rule:
+    """Keep the conditions under which the rule's class is likeliest. The explained image must still break one."""
+    if len(rule.conditions) <= MAX_CONDITIONS:
+        return rule
+
+    def precision(shorter: Rule) -> float:
+        covered = np.all([condition.allows(columns[condition.name]) for condition in shorter.conditions], axis=0)
+        return float((outcomes[covered] == rule.outcome).mean())
+
+    options = [replace(rule, conditions=list(kept)) for kept in combinations(rule.conditions, MAX_CONDITIONS)]
+    return max((shorter for shorter in options if shorter.broken), key=precision)
+
+
+def _with_nodes(surrogate: Surrogate, nodes: list[_Node]) -> Surrogate:
+    return replace(
+        surrogate,
         feature=np.array([node.feature for node in nodes]),
         threshold=np.array([node.threshold for node in nodes]),
         children=np.array([[node.low, node.high] for node in nodes]),
         outcome=np.array([node.outcome for node in nodes]),
+    )
+
+
+def _without_unused_measures(surrogate: Surrogate) -> Surrogate:
+    is_split = surrogate.children[:, 0] != LEAF
+    used = np.unique(surrogate.feature[is_split])
+    return replace(
+        surrogate,
+        names=[surrogate.names[index] for index in used],
+        directions=surrogate.directions[used],
+        feature=is_split * np.searchsorted(used, surrogate.feature),
+        curve=None if surrogate.curve is None else surrogate.curve.of(used),
+        units=[surrogate.units[index] for index in used],
     )

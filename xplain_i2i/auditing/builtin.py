@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from xplain_i2i.auditing.attribute import ArrayEdit, Attribute
+from xplain_i2i.attribute import ArrayEdit, Attribute
 from xplain_i2i.auditing.photos import FromPhoto, Photo, skin_map
 from xplain_i2i.data.pixels import with_channels
 from xplain_i2i.edits.artifacts import Drawing, add_ink, add_patch, add_ruler, add_vignette

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from xplain_i2i.attribute import Attribute
 from xplain_i2i.auditing import model, translation
-from xplain_i2i.auditing.attribute import Attribute
 from xplain_i2i.auditing.variables import Variable
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import to_array

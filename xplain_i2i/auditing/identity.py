@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from xplain_i2i.auditing.attribute import Attribute
+from xplain_i2i.attribute import Attribute
 from xplain_i2i.classifier.answers import spot_answers, spot_positions
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.imageset import ImageSet

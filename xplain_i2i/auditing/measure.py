@@ -8,13 +8,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from xplain_i2i.auditing.attribute import Attribute
-from xplain_i2i.auditing.detector import SIZE
+from xplain_i2i.attribute import Attribute
 from xplain_i2i.auditing.duplicates import perceptual_hashes
 from xplain_i2i.auditing.photos import FromPhoto, Photo, examine, framed
 from xplain_i2i.classifier.answers import table_of
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.errors import ImageError
+from xplain_i2i.nets.detector import SIZE
 from xplain_i2i.storage import JobFolder, Json
 from xplain_i2i.storage.resuming import errors_in, resumed_rows
 

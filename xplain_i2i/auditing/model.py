@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from xplain_i2i.auditing.attribute import Attribute
+from xplain_i2i.attribute import Attribute
 from xplain_i2i.auditing.findings import Estimate, Test
 from xplain_i2i.auditing.variables import Variable
 from xplain_i2i.classifier.wrapper import Classifier

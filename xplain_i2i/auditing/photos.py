@@ -10,9 +10,9 @@ import torch
 from skimage.color import rgb2lab
 from torch import Tensor
 
-from xplain_i2i.auditing.detector import ARTIFACTS, SIZE, Detection, load_detector
 from xplain_i2i.data.decode import decode, to_array
 from xplain_i2i.data.pixels import resize, size_of, with_channels
+from xplain_i2i.nets.detector import ARTIFACTS, SIZE, Detection, load_detector
 from xplain_i2i.runtime.devices import choose_device
 
 # These were all chosen by eye. docs/benchmarks.md gives the accuracy that results.

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from xplain_i2i.attribute import Attribute
 from xplain_i2i.auditing import builtin, dataset, examples, model, subgroups, translation
-from xplain_i2i.auditing.attribute import Attribute
 from xplain_i2i.auditing.findings import Test, tested_classes
 from xplain_i2i.auditing.variables import Variable
 from xplain_i2i.classifier.answers import classify

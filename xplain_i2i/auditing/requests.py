@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from xplain_i2i.attribute import Attribute, Measure
 from xplain_i2i.auditing import builtin
-from xplain_i2i.auditing.attribute import Attribute, Measure
 from xplain_i2i.data.columns import clean_column, clean_ids
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.errors import XplainError, listing

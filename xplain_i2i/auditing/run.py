@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from xplain_i2i.attribute import Attribute
 from xplain_i2i.auditing import builtin, identity, translation
-from xplain_i2i.auditing.attribute import Attribute
 from xplain_i2i.auditing.duplicates import copies_table
 from xplain_i2i.auditing.examples import MAX_ILLUSTRATED
 from xplain_i2i.auditing.findings import findings_table, leading_findings

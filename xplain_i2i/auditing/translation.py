@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from xplain_i2i.auditing.attribute import Attribute
+from xplain_i2i.attribute import Attribute
 from xplain_i2i.auditing.findings import MIN_DIFFERENCE, Estimate, Test, tested_classes
 from xplain_i2i.auditing.measure import values_of
 from xplain_i2i.auditing.photos import examine, framed

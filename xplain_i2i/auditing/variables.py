@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from xplain_i2i.auditing.attribute import Attribute
+from xplain_i2i.attribute import Attribute
 
 MAX_CATEGORIES = 8  # Only the commonest values of a text column are tested, which keeps the page short.
 

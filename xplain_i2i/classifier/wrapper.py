@@ -23,8 +23,10 @@ from xplain_i2i.classifier.models import Model
 from xplain_i2i.classifier.selection import Selection, absent_and_present, finding_classes
 from xplain_i2i.data.framed import FramedTensor
 from xplain_i2i.data.imageset import class_names
+from xplain_i2i.data.masks import read_mask
 from xplain_i2i.data.pixels import resize, size_of, with_channels
 from xplain_i2i.data.sources import ImageSource, as_images
+from xplain_i2i.data.stored import ImageLike
 from xplain_i2i.data.words import composed
 from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_choice, check_count, listing
 from xplain_i2i.nets.layers import DIGEST_LENGTH, state_digest
@@ -242,6 +244,18 @@ class Classifier:
         is_framed = isinstance(image, FramedTensor) and size_of(image) == self.framing.size
         framed = image if is_framed else self.framing(image)
         return with_channels(framed, self.channels).as_subclass(FramedTensor)
+
+    def prepare_mask(self, mask: ImageLike, name: str, image: Tensor) -> Tensor:
+        """Line up a mask of a decoded image's full frame with what `prepare` makes of that image."""
+        marked = read_mask(mask, name)
+        (height, width), (mask_height, mask_width) = size_of(image), size_of(marked)
+        if (height - width) * (mask_height - mask_width) < 0:
+            raise ImageError(
+                f"The mask {name} is {mask_width} × {mask_height} and its image is {width} × {height}, so one of "
+                "them is turned. Make the mask cover the image's full frame."
+            )
+        over_whole_frame = resize(marked, (height, width)).as_subclass(type(image))
+        return (with_channels(self.prepare(over_whole_frame), 1) > 0.5).float()
 
     def predict_proba(self, images: ImageSource) -> np.ndarray:
         """Return images × classes. Independent sigmoids are kept as they are, and a bare label counts as certain."""

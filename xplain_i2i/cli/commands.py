@@ -23,6 +23,7 @@ METHODS_HELP = (
     "saliency (our own, from queries), grad-cam, integrated-gradients, gradient-shap, occlusion, lime, gradients, "
     "or the controls noise and centre"
 )
+MASKS_HELP = "A folder of masks that are named like the images."
 DEFAULT_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
 
 
@@ -146,6 +147,9 @@ def explain(
     toward: Annotated[list[str] | None, Option(help="Find counterfactuals for this class only. Repeatable.")] = None,
     max_queries: Annotated[int | None, Option(help="The most classifier calls for one image.")] = None,
     odds: Odds = None,
+    mistakes: Annotated[bool, Option(help="Explain only labelled images that the model gets wrong.")] = False,
+    masks: Annotated[Path | None, Option(help=MASKS_HELP)] = None,
+    real: Annotated[Path | None, Option(help="Labelled images to show beside mistakes. By default the fit's.")] = None,
     replace: Annotated[bool, Option(help="Replace a report of other images or settings.")] = False,
     seed: Seed = 0,
     finding: Finding = None,
@@ -154,12 +158,15 @@ def explain(
     """Explain images, and write a page, a table and each explanation. Exits with 1 if any image fails."""
     if [translator, autoencoder, method].count(None) != 2:
         raise xi.XplainError("Give one of --translator, --autoencoder and --method.")
-    data = source_of(images, table)
+    data = xi.load_images(images, **table) if mistakes else source_of(images, table)
     black_box = open_classifier(classifier, finding)
     methods = [] if method is None else [method]
-    explainers = open_explainers(black_box, translator, autoencoder, methods, max_queries, neighbourhood, odds)
+    explainers = open_explainers(black_box, translator, autoencoder, methods, max_queries, neighbourhood, odds, real)
     (explainer,) = explainers.values()
-    results = explainer.explain_each(data, target, toward or None, seed)
+    if mistakes and isinstance(data, xi.ImageSet):
+        count, data = len(data), data.mistakes(explainer.classifier)
+        echo(f"The model gets {len(data)} of {count} images wrong.")
+    results = explainer.explain_each(data, target, toward or None, seed, masks=masks)
     rows = xi.write_report(results, out, replace=replace)
 
     failures = [error for error in rows["error"] if error]
@@ -181,7 +188,7 @@ def benchmark(
         list[str] | None, Option(help=f"Repeatable: {METHODS_HELP}. By default {', '.join(DEFAULT_METHODS)}.")
     ] = None,
     metrics: Annotated[list[str] | None, Option(help="Repeatable: default, all, or one such as stability.")] = None,
-    masks: Annotated[Path | None, Option(help="A folder of masks that are named like the images.")] = None,
+    masks: Annotated[Path | None, Option(help=MASKS_HELP)] = None,
     judge: Annotated[str | None, Option(help="A second model, to see whether flips carry over.")] = None,
     real: Annotated[Path | None, Option(help="Labelled images, for the nearest real image as a control.")] = None,
     odds: Odds = None,

@@ -35,6 +35,7 @@ def open_explainers(
     max_queries: int | None = None,
     neighbourhood: str = "genetic",
     odds: float | None = None,
+    real: Path | None = None,
 ) -> dict[str, "xi.Explainer"]:
     """Return, by name, an explainer for each fitted model that is given and for each method that gives a map alone.
 
@@ -47,12 +48,14 @@ def open_explainers(
     if translator is not None:
         fitted_translator = xi.Translator.load(translator)
         classifier = classifier.for_classes(fitted_translator.classes, "translator")
-        explainers["translation"] = xi.TranslationExplainer(classifier, fitted_translator, max_queries, odds=odds)
+        explainers["translation"] = xi.TranslationExplainer(
+            classifier, fitted_translator, max_queries, odds=odds, real=real
+        )
     if autoencoder is not None:
         fitted_autoencoder = xi.Autoencoder.load(autoencoder)
         classifier = classifier.for_classes(fitted_autoencoder.classes, "autoencoder")
         explainers["abele"] = xi.AbeleExplainer(
-            classifier, fitted_autoencoder, max_queries, neighbourhood=neighbourhood, odds=odds
+            classifier, fitted_autoencoder, max_queries, neighbourhood=neighbourhood, odds=odds, real=real
         )
     for method in methods:
         if method == "saliency":

@@ -34,6 +34,8 @@ class Candidate:
     """The lowest lead among the checked copies, which may include a mirror image."""
     sound: bool | None = None
     """Whether it looks like a real image. It is None until that has been checked."""
+    discount: float = 1.0
+    """The share of its distance that counts when candidates are ranked."""
 
     @property
     def flips(self) -> bool:
@@ -93,7 +95,7 @@ class Goal:
                 bool(candidate.robust),
                 candidate.passed_every_check,
                 was_checked,
-                -candidate.distance if is_enough else candidate.lead,
+                -candidate.discount * candidate.distance if is_enough else candidate.lead,
             )
 
         return max(self.candidates if among is None else among, key=rank)

@@ -26,12 +26,24 @@ CURVE_POINTS = 100  # Chosen by eye. It is how finely the crossing is sought bet
 class Ray:
     """One edit toward a goal, at any strength within limits. A strength of 0 is the explained image."""
 
+    discount = 1.0
+    """That of its candidates."""
+
     def __init__(self, goal: Goal, draw: Callable[[float], Tensor], min_strength: float, max_strength: float) -> None:
         self.goal = goal
         self.draw = draw
         self.min_strength = min_strength
         self.max_strength = max_strength
         self.tried: dict[float, Candidate] = {}
+
+    @classmethod
+    def draw_together(cls, trials: Sequence["Trial"]) -> list[Tensor]:
+        """Draw trials on rays of this kind. A kind that is quicker in batches overrides this."""
+        return [ray.draw(strength) for ray, strength in trials]
+
+    def flow(self, strength: float) -> Tensor | None:
+        """Return how the edit moves pixels at this strength, if that is known."""
+        return None
 
     def strength_of(self, candidate: Candidate) -> float | None:
         return next((strength for strength, tried in self.tried.items() if tried is candidate), None)
@@ -90,10 +102,11 @@ def try_strengths(trials: Sequence[Trial], keep: int | None = None) -> None:
     for rows in first_case.query.chunks(len(trials), first_case.image):
         chunk = trials[rows]
         # An edit is rounded before it is judged, so that it can be saved in half the space with its verdict intact.
-        images = [ray.draw(strength).to(torch.float16).float() for ray, strength in chunk]
+        images = [image.to(torch.float16).float() for image in type(chunk[0].ray).draw_together(chunk)]
         answers = query_together([ray.goal.case for ray, _ in chunk], [image[None] for image in images])
         for (ray, strength), image, probabilities in zip(chunk, images, answers, strict=True):
             ray.tried[strength] = ray.goal.add(image, probabilities[0])
+            ray.tried[strength].discount = ray.discount
 
 
 def narrow(rays: Sequence[Ray], steps: int, keep: int | None = None) -> None:

@@ -45,6 +45,11 @@ def through_jpeg(image: Tensor, quality: int) -> Tensor:
     return decode(Image.open(buffer), "a JPEG copy")
 
 
+def to_picture(images: Tensor) -> np.ndarray:
+    """Return images on which no verdict rests. They are rounded to 8 bits, which makes a saved explanation smaller."""
+    return (255 * to_array(images)).round() / 255
+
+
 def to_array(images: Tensor) -> np.ndarray:
     """Return the form in which images are handed back to users: float32 NumPy, with channels last."""
     array = images.detach().movedim(-3, -1).cpu().numpy()

@@ -1,5 +1,6 @@
 """A set of images that are decoded only when read."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Protocol, overload
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from xplain_i2i.data import digests
@@ -24,15 +26,23 @@ from xplain_i2i.data.labels import (
 from xplain_i2i.data.prefetch import read_ahead
 from xplain_i2i.data.stored import ImageLike, UndecodedImages
 from xplain_i2i.data.words import composed
-from xplain_i2i.errors import ImageError, XplainError, check_count, listing
+from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_count, listing
 
 
 class Labeller(Protocol):
-    """The part of a `Classifier` that `labelled_by` needs."""
+    """The part of a `Classifier` that `labelled_by` and `mistakes` need."""
 
     classes: list[str]
 
     def predict_proba(self, images: "ImageSet") -> np.ndarray: ...
+
+    def for_classes(self, classes: Sequence[str], owner: str) -> "Labeller": ...
+
+    def prepare(self, image: Tensor) -> Tensor: ...
+
+    def batch_size(self, image: Tensor) -> int: ...
+
+    def query(self, batch: Tensor, names: Sequence[str]) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,6 +173,41 @@ class ImageSet:
         predicted = classifier.predict_proba(self).argmax(axis=1)
         labels = np.array(classifier.classes, dtype=object)[predicted]
         return replace(self, classes=list(classifier.classes), labels=labels, findings=None)
+
+    def labels_among(self, classes: Sequence[str]) -> np.ndarray:
+        """Return each image's label if it is one of these classes, or else None. A finding gives two classes."""
+        labels = np.full(len(self), None) if self.labels is None else self.labels
+        if self.findings is not None and len(classes) == 2 and classes[0] == f"no {classes[1]}":
+            flags = self.findings.reindex(columns=[classes[1]])[classes[1]]
+            labels = np.array([None if pd.isna(flag) else classes[int(flag)] for flag in flags], object)
+        return np.array([label if label in classes else None for label in labels], object)
+
+    def mistakes(self, classifier: Labeller) -> "ImageSet":
+        """Return the images that the classifier gets wrong, those that it is surest of first.
+
+        An image that cannot be read is left out, with a warning.
+        """
+        if self.labels is None and self.findings is None:
+            raise XplainError(
+                "These images have no labels, so no answer is known to be a mistake. Load them with labels."
+            )
+        if not set(self.classes) <= set(classifier.classes):
+            classifier = classifier.for_classes(self.classes, "data")
+        labels = self.labels_among(classifier.classes)
+        if len(self) and not labels.any():
+            raise XplainError("These images are multi-label. Choose one finding: mistakes(classifier.finding(name)).")
+        errors: dict[int, str] = {}
+        sureness = {}
+        for indices, images in self.batches(classifier.prepare, classifier.batch_size, errors):
+            answers = classifier.query(torch.stack(images), [self.names[index] for index in indices])
+            for index, probabilities in zip(indices, answers, strict=True):
+                if labels[index] not in (None, classifier.classes[probabilities.argmax()]):
+                    sureness[index] = probabilities.max()
+        if errors:
+            warnings.warn(
+                f"{len(errors)} images were left out. {' '.join(list(errors.values())[:5])}", XplainWarning, 2
+            )
+        return self[np.array(sorted(sureness, key=lambda index: -sureness[index]), int)]
 
     def sample(self, count: int, seed: int = 0) -> "ImageSet":
         """Return at most this many of the images, in a random order."""

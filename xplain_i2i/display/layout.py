@@ -27,7 +27,7 @@ LEADING = 0.4  # The space under a line, as a share of the font's size.
 LETTER_WIDTH, BOLD_LETTER_WIDTH = 0.57, 0.68  # In the same unit.
 
 INK, MUTED_INK = "#1c2430", "#566170"
-TRACK_COLOUR, FILL_COLOUR = "#edf0f4", "#b5d0f0"
+TRACK_COLOUR, FILL_COLOUR, AGAINST_COLOUR = "#edf0f4", "#b5d0f0", "#f2c3ab"
 MARK_COLOURS = {"plain": INK, "focus": "#1660b8", "failed": "#b3401a"}
 
 
@@ -131,7 +131,8 @@ class Layout:
 
     def _bar(self, bar: Bar, x: float, y: float) -> float:
         self.boxes.append(Box(x, y, TILE_WIDTH, TRACK_COLOUR))
-        self.boxes.append(Box(x, y, TILE_WIDTH * float(np.clip(bar.fraction, 0, 1)), FILL_COLOUR))
+        start, end = (TILE_WIDTH * np.clip([bar.start, bar.fraction], 0, 1)).tolist()
+        self.boxes.append(Box(x + start, y, end - start, AGAINST_COLOUR if bar.is_against else FILL_COLOUR))
         self.texts.append(Text(x + BAR_PADDING, y + BAR_BASELINE, printable(bar.short_label), BAR_TEXT))
         self.texts.append(Text(x + TILE_WIDTH - BAR_PADDING, y + BAR_BASELINE, bar.value, BAR_TEXT, "right"))
         return y + BAR_HEIGHT + BAR_GAP

@@ -6,6 +6,7 @@ import numpy as np
 RED, BLUE = (0.85, 0.1, 0.1), (0.1, 0.35, 0.9)
 DARKEST_GREY = 0.35  # An image under an overlay is lightened, so that the colours stand out.
 MAX_OPACITY = 0.75
+SIDE_PER_LINE_WIDTH = 200
 
 
 def as_bytes(image: np.ndarray) -> np.ndarray:
@@ -28,3 +29,12 @@ def overlay(image: np.ndarray, signed: np.ndarray) -> np.ndarray:
     colour = np.where(strength > 0, RED, BLUE)
     grey = DARKEST_GREY + (1 - DARKEST_GREY) * image.mean(axis=-1, keepdims=True)
     return grey + MAX_OPACITY * np.abs(strength) * (colour - grey)
+
+
+def outlined(image: np.ndarray, mask: np.ndarray, colour: tuple[float, float, float]) -> np.ndarray:
+    """Draw a line round the mask."""
+    from scipy.ndimage import binary_dilation  # SciPy takes a while to import.
+
+    line_width = 1 + max(mask.shape) // SIDE_PER_LINE_WIDTH
+    is_line = binary_dilation(mask, iterations=line_width) & ~mask
+    return np.where(is_line[..., None], colour, image)

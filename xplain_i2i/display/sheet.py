@@ -32,11 +32,14 @@ def shortened(text: str, longest: int) -> str:
 
 @dataclass(frozen=True)
 class Bar:
-    """A labelled value, on a bar that is filled to `fraction`."""
+    """A labelled value, on a bar that is filled from `start` to `fraction`."""
 
     label: str
     fraction: float
     value: str
+    start: float = 0.0
+    is_against: bool = False
+    """Whether it stands for a step down, which has another colour."""
 
     @property
     def short_label(self) -> str:

@@ -17,6 +17,7 @@ SURROUND_DARKNESS = 0.35  # A surround is darker than this share of the image's 
 MIN_DARK_CORNERS = 3
 MAX_DARK_SHARE_OF_FIELD = 0.25
 FIRST_REACH, LATER_REACH = 0.6, 0.45
+ZOOM_REACH, MIN_ZOOM_REACH = 1.6, 0.35  # The first is a multiple of the object's radius.
 MIN_CONTRAST = 0.03
 CLEAR_STANDING_OUT, UNCLEAR_STANDING_OUT = 3.5, 2.0  # The object's contrast, as a multiple of the rest's.
 
@@ -45,12 +46,12 @@ def find_object(images: Tensor) -> FoundObject:
         centre = small.new_zeros(len(small), 2, 1, 1)
         for reach in (FIRST_REACH, LATER_REACH, LATER_REACH):
             weights = contrast.square() * bump(places, centre, reach) + 1e-8
-            centre = _weighted_mean(places, weights)
+            centre = mean_over(places, weights)
         squared_distance = (places - centre).square().sum(1, keepdim=True)
-        radius = (2 * _weighted_mean(squared_distance, weights)).sqrt()  # This is exact for a disc.
+        radius = (2 * mean_over(squared_distance, weights)).sqrt()  # This is exact for a disc.
 
-        inside = _weighted_mean(contrast, weights)
-        outside = _weighted_mean(contrast, (squared_distance > radius.square()) * (1 - surround) + 1e-8)
+        inside = mean_over(contrast, weights)
+        outside = mean_over(contrast, (squared_distance > radius.square()) * (1 - surround) + 1e-8)
         standing_out = inside / outside.clamp_min(MIN_CONTRAST)
         clarity = ((standing_out - UNCLEAR_STANDING_OUT) / (CLEAR_STANDING_OUT - UNCLEAR_STANDING_OUT)).clamp(0, 1)
         cover = (1.5 * contrast / (inside + 1e-6)).clamp_max(1) * (2 * bump(places, centre, radius)).clamp_max(1)
@@ -62,6 +63,15 @@ def bump(places: Tensor, centre: Tensor, width: Tensor | float) -> Tensor:
     return torch.exp(-0.5 * ((places - centre) / width).square().sum(1, keepdim=True))
 
 
+def zoom_field(size: tuple[int, int], centre: Tensor, radius: Tensor) -> Tensor:
+    """Return the displacements that shrink each object toward its centre. They fade to nothing at the frame."""
+    places = pixel_centres(size, centre.device)[None]
+    offsets = places - centre
+    share_of_way_to_frame = offsets / (1 - centre * offsets.sign())
+    near_object = bump(places, centre, (ZOOM_REACH * radius).clamp_min(MIN_ZOOM_REACH))
+    return offsets * (1 - share_of_way_to_frame**2).prod(1, keepdim=True) * near_object
+
+
 def _surround(small: Tensor, places: Tensor) -> Tensor:
     light = small.mean(1, keepdim=True)
     brighter = light.flatten(1).quantile(0.7, dim=1).view(-1, 1, 1, 1)
@@ -69,7 +79,7 @@ def _surround(small: Tensor, places: Tensor) -> Tensor:
     is_outer = places.norm(dim=0) > SURROUND_START
     # A surround fills the corners round a lit field. A dark lesion at the edge does not, nor does a digit's ground.
     dark_corners = is_dark[..., :: SIDE - 1, :: SIDE - 1].sum((2, 3), keepdim=True)
-    dark_share_of_field = _weighted_mean(is_dark.float(), (~is_outer).float().expand_as(light))
+    dark_share_of_field = mean_over(is_dark.float(), (~is_outer).float().expand_as(light))
     has_surround = (dark_corners >= MIN_DARK_CORNERS) & (dark_share_of_field <= MAX_DARK_SHARE_OF_FIELD)
     is_surround = is_dark & is_outer & has_surround
     return (3 * blur(is_surround.float(), 2 * SMOOTHING)).clamp_max(1)  # Its soft rim counts too.
@@ -84,5 +94,6 @@ def _contrast(small: Tensor, places: Tensor, surround: Tensor) -> Tensor:
     return difference.square().mean(1, keepdim=True).sqrt() * (1 - surround)
 
 
-def _weighted_mean(maps: Tensor, weights: Tensor) -> Tensor:
-    return (maps * weights).sum((2, 3), keepdim=True) / weights.sum((2, 3), keepdim=True)
+def mean_over(maps: Tensor, weights: Tensor) -> Tensor:
+    """Return each channel's weighted mean, as a map of one pixel. It is 0 where nothing has weight."""
+    return (maps * weights).sum((2, 3), keepdim=True) / weights.sum((2, 3), keepdim=True).clamp_min(1e-12)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.leaks import with_groups
+from xplain_i2i.data.mask_sets import matched_masks
 from xplain_i2i.data.sources import ImageSource, images_to_score
 from xplain_i2i.display import html
 from xplain_i2i.errors import ImageError, XplainWarning, check_count, listing
 from xplain_i2i.evaluation import identity
 from xplain_i2i.evaluation.catalogue import BUILT_IN, MetricRequests, choose_metrics
-from xplain_i2i.evaluation.masks import matched_masks
 from xplain_i2i.evaluation.methods import Methods, classifiers_of, comparable_methods, judges_for
 from xplain_i2i.evaluation.metric import Metric
 from xplain_i2i.evaluation.nearest import checked_real_images

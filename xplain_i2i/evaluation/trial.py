@@ -11,8 +11,6 @@ from torch import Tensor
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.data.decode import decode
 from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.masks import read_mask
-from xplain_i2i.data.pixels import resize, size_of
 from xplain_i2i.explainer import Explainer
 from xplain_i2i.results import Counterfactual, Explanation
 from xplain_i2i.runtime.devices import seeded
@@ -84,9 +82,8 @@ class Trial:
         masks = self.setup.masks
         if masks is None:
             return None
-        mask = read_mask(masks.undecoded(self.position), masks.names[self.position])
-        over_whole_frame = resize(mask, size_of(self.original))
-        return (self.classifier.framing(over_whole_frame)[0] > 0.5).numpy()
+        mask = self.classifier.prepare_mask(masks.undecoded(self.position), masks.names[self.position], self.original)
+        return mask[0].bool().numpy()
 
     @cached_property
     def flips(self) -> list[Counterfactual]:

@@ -97,10 +97,7 @@ class BothRecipe(DrawingRecipe[Models]):
             self.finish_model(model, run)
 
     def load(self, folder: Path) -> Models:
-        models = Models(Translator.load(folder, self.options.device), Autoencoder.load(folder, self.options.device))
-        self.announce(models.translator.quality)
-        self.announce(models.autoencoder.quality)
-        return models
+        return Models(self.open_model(Translator, folder), self.open_model(Autoencoder, folder))
 
     def _samples(self) -> dict[str, Samples]:
         self._share_out_editor()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from xplain_i2i.data.pixels import resize, size_of, with_channels
 from xplain_i2i.edits.edit import Edit
-from xplain_i2i.edits.objects import FoundObject, bump, find_object
+from xplain_i2i.edits.objects import FoundObject, find_object, zoom_field
 from xplain_i2i.edits.textures import TEXTURE_CHANNELS
 from xplain_i2i.edits.warping import pixel_centres, warp
 from xplain_i2i.nets.backbone import Backbone, Features
@@ -29,7 +29,6 @@ MAX_ADDED_CONTRAST = 0.2
 MAX_SHARPENING = 0.25
 TEXTURE_GAIN = 0.3
 RULER_OFFSET, RULER_DARKNESS, MAX_RULER_TRIALS = -1.5, 0.75, 0.4
-ZOOM_REACH, MIN_ZOOM_REACH = 1.6, 0.35  # As a multiple of the object's radius, and in half-widths.
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,14 @@ class Steering(NamedTuple):
     goal: Tensor
     change: Tensor
     """From what the image is now to the goal."""
+
+
+class Reading(NamedTuple):
+    """What the editor makes of its images, whatever their goals."""
+
+    context: Tensor
+    skips: list[Tensor]
+    found: FoundObject | None
 
 
 class Editor(nn.Module):
@@ -89,11 +96,22 @@ class Editor(nn.Module):
 
     def forward(self, images: Tensor, features: Features, steering: Steering) -> Edit:
         """One image with its features may stand for the whole batch."""
+        return self.steer(self.read(images, features), steering)
+
+    def read(self, images: Tensor, features: Features) -> Reading:
+        """Do the work that does not depend on the goal."""
         stages = features.stages[::-1]
-        goal, change = self.goal(steering.goal), self.change(steering.change)
-        style = goal + self.mix(goal + change + self.context(stages[0].mean((2, 3))))
         found = find_object(images) if self.spec.finds_object else None
-        skips = [skip.expand(len(goal), -1, -1, -1) for skip in self._skips(stages, found)]
+        skips = self._skips(stages, found)
+        small = with_channels(resize(images, size_of(skips[3])), self.channels)
+        skips[3] = skips[3] + self.pixels(4 * small - 2)
+        return Reading(self.context(stages[0].mean((2, 3))), skips, found)
+
+    def steer(self, reading: Reading, steering: Steering) -> Edit:
+        context, skips, found = reading
+        goal, change = self.goal(steering.goal), self.change(steering.change)
+        style = goal + self.mix(goal + change + context)
+        skips = [skip.expand(len(goal), -1, -1, -1) for skip in skips]
 
         coarsest = self.blocks[0](skips[0] + self.first(skips[0], style), style)
         hidden = self._climb(coarsest, 1, skips[1], style)
@@ -107,8 +125,7 @@ class Editor(nn.Module):
         flow = (zoom + bend).detach()
         hidden = self._climb(hidden, 2, warp(skips[2], flow), style)
         texture = self._texture(hidden, style)
-        small = with_channels(resize(images, size_of(skips[3])), self.channels)
-        hidden = self._climb(hidden, 3, warp(skips[3] + self.pixels(4 * small - 2), flow), style)
+        hidden = self._climb(hidden, 3, warp(skips[3], flow), style)
         paint, erase = self.paint(hidden).float().tensor_split([self.channels + 1], dim=1)
         return Edit(zoom, bend, self._bounded_paint(paint), torch.sigmoid(ERASE_GAIN * erase + ERASE_OFFSET), texture)
 
@@ -183,13 +200,10 @@ class _StyledBlock(nn.Module):
 
 def _zoom_field(size: tuple[int, int], device: torch.device, found: FoundObject | None) -> Tensor:
     """Return the displacements that shrink the object, or else the middle. They fade to nothing at the frame."""
+    if found is not None:
+        return zoom_field(size, found.centre, found.radius)
     places = pixel_centres(size, device)[None]
-    if found is None:
-        return places * (1 - places**2).prod(1, keepdim=True)
-    offsets = places - found.centre
-    share_of_way_to_frame = offsets / (1 - found.centre * offsets.sign())
-    near_object = bump(places, found.centre, (ZOOM_REACH * found.radius).clamp_min(MIN_ZOOM_REACH))
-    return offsets * (1 - share_of_way_to_frame**2).prod(1, keepdim=True) * near_object
+    return places * (1 - places**2).prod(1, keepdim=True)
 
 
 def _capped(values: Tensor, limit: float) -> Tensor:

@@ -11,18 +11,19 @@ from xplain_i2i.results import codec
 from xplain_i2i.results.counterfactual import Counterfactual, edit_columns
 from xplain_i2i.results.explanation import Explanation
 from xplain_i2i.results.pictures import HasPictures
-from xplain_i2i.results.rules import Rule, Surrogate
+from xplain_i2i.results.rules import Rule, Surrogate, Unit, quantity
 
 
 @codec.saveable
 @dataclass(frozen=True, eq=False, repr=False)
 class Strip(HasPictures):
-    """The image moved along one direction."""
+    """Edits of the image with less and less, or more and more, of one measure."""
 
     PICTURES = ("images",)
 
     positions: list[float]
     images: list[np.ndarray]
+    unit: Unit = "latent"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,7 +48,7 @@ class AbeleExplanation(Explanation):
     """The tree's balanced accuracy at "same class or not", on `fidelity_points` points that it never saw."""
     fidelity_points: int
     strips: dict[str, Strip]
-    """For each direction that a rule names."""
+    """For each measure that a rule names."""
 
     def to_frame(self) -> pd.DataFrame:
         rules = {rule.outcome: repr(rule) for rule in [self.rule, *self.counterfactual_rules]}
@@ -102,10 +103,12 @@ class AbeleExplanation(Explanation):
         strip = self.strips[name]
         tiles = []
         for position, image in zip(strip.positions, strip.images, strict=True):
-            heading = "0.00 (input)" if position == 0 else f"{position:.2f}"
-            if all(bound.holds(position * bound.direction) for bound in bounds):
+            heading = quantity(position, strip.unit) + (" (input)" if position == 0 else "")
+            if all(bound.allows(position) for bound in bounds):
                 tiles.append(Tile(heading, [image]))
             else:
                 tiles.append(Tile(f"{heading}, outside", [image], mark="failed"))
         title = f"Condition: {' and '.join(map(repr, bounds))}" if bounds else f"In counterfactual rules: {name}"
-        return Section(title, "The image moved along this direction. The classifier did not see these.", tiles)
+        return Section(
+            title, "Edits that change it, and other things with it. The classifier did not see these.", tiles
+        )

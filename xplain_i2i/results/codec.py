@@ -25,7 +25,10 @@ def saveable(cls: Class) -> Class:
 
 
 def encode(value: object, tensors: Tensors) -> Any:
-    """Return the JSON for a value, and add its arrays to `tensors`. Every JSON object is a `type` with its parts."""
+    """Return the JSON for a value, and add its arrays to `tensors`. Every JSON object is a `type` with its parts.
+
+    An array's key comes from its content, so one that a result holds twice is stored once.
+    """
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, str | int | float):
@@ -37,7 +40,7 @@ def encode(value: object, tensors: Tensors) -> Any:
     if isinstance(value, np.ndarray) and value.ndim == 3 and value.dtype == np.float32 and value.size:
         return _encode_image(np.asarray(value), tensors)
     if isinstance(value, np.ndarray):
-        key = str(len(tensors))
+        key = hashlib.sha256(f"{value.dtype}{value.shape}".encode() + value.tobytes()).hexdigest()
         tensors[key] = torch.from_numpy(value.copy())
         return {"type": "array", "key": key}
     if isinstance(value, pd.Series | pd.DataFrame):
@@ -79,7 +82,6 @@ def digest(value: object) -> str:
 
 
 def _encode_image(image: np.ndarray, tensors: Tensors) -> Json:
-    """The key comes from the content, so an image that a result holds twice is stored once."""
     stored_as, content = pack(image)
     key = hashlib.sha256(content).hexdigest()
     tensors[key] = torch.frombuffer(bytearray(content), dtype=torch.uint8)

@@ -13,6 +13,7 @@ from xplain_i2i.display.sheet import Section, Sheet, printable
 from xplain_i2i.results import codec
 from xplain_i2i.results.counterfactual import Counterfactual, Sweep
 from xplain_i2i.results.pictures import HasPictures
+from xplain_i2i.results.reasons import Breakdown, Neighbour, neighbour_section, reasons_table
 from xplain_i2i.results.tiles import Tiles
 
 if TYPE_CHECKING:
@@ -50,6 +51,15 @@ class Explanation(HasPictures):
     """Plain statements of what did not work or does not agree."""
     sweeps: dict[str, Sweep] = field(default_factory=dict)
     """What the strength slider shows, for each class that has one."""
+    label: str | None = None
+    """The true class, if it is known."""
+    breakdowns: dict[str, Breakdown] = field(default_factory=dict)
+    """For each class that has reasons, the edit and its parts. The sentence is about the first."""
+    mask: np.ndarray | None = None
+    """Height × width, and true on the object that the reasons speak of. It is None where there is no object."""
+    artifacts: list[str] = field(default_factory=list)
+    neighbours: list[Neighbour] = field(default_factory=list)
+    """For a mistake, the nearest training images of the chosen class and of the true one."""
 
     def __init_subclass__(cls) -> None:
         codec.saveable(cls)
@@ -60,6 +70,24 @@ class Explanation(HasPictures):
 
     def _repr_html_(self) -> str:
         return html.fragment(self.sheet())
+
+    @property
+    def is_mistake(self) -> bool:
+        return self.label not in (None, self.prediction)
+
+    @property
+    def reasons(self) -> pd.DataFrame:
+        """A row for each part of each edit, with the columns `toward`, `part`, `effect` and `words`."""
+        return reasons_table(self.breakdowns.values())
+
+    @property
+    def sentence(self) -> str:
+        """The decision, and what would change it."""
+        verdict = f"Called {self.prediction} ({self.probabilities[self.prediction]:.2f})"
+        if self.is_mistake:
+            verdict += f" and not {self.label} ({self.probabilities[str(self.label)]:.2f}), its true class"
+        outcomes = [breakdown.outcome for breakdown in self.breakdowns.values()]
+        return " ".join([f"{verdict}.", *outcomes[:1]])
 
     def plot(self) -> "Figure":
         from xplain_i2i.display.figure import draw  # Matplotlib takes a second to import.
@@ -88,10 +116,18 @@ class Explanation(HasPictures):
         return None
 
     def summary(self) -> list[str]:
-        return [f"The classifier says {self.prediction} ({self.probabilities[self.prediction]:.0%})."]
+        lines = [self.sentence, *(breakdown.outcome for breakdown in list(self.breakdowns.values())[1:])]
+        if self.is_mistake:
+            lines[0] = f"Why {self.prediction} and not {self.label}? {lines[0]}"
+        if self.is_mistake and self.artifacts:
+            lines.append(f"Artifacts in this image: {', '.join(self.artifacts)}.")
+        return lines
 
     def sheet(self) -> Sheet:
-        return Sheet(printable(Path(self.name).name), self.summary(), self.warnings, self._sections())
+        sections = [breakdown.section(self.image, self.mask) for breakdown in self.breakdowns.values()]
+        if self.neighbours:
+            sections.append(neighbour_section(self.image, self.neighbours))
+        return Sheet(printable(Path(self.name).name), self.summary(), self.warnings, sections + self._sections())
 
     def _sections(self) -> list[Section]:
         return [Section("Saliency", self._saliency_key, [self._tiles.input(self.saliency)])]

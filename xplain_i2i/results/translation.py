@@ -23,7 +23,7 @@ class TranslationExplanation(Explanation):
     translation_probabilities: pd.DataFrame
     """What the classifier says of each translation: a row for each translation, a column for each class."""
     counterfactuals: dict[str, Counterfactual]
-    """For each class that was searched, the smallest edit found that makes the classifier choose it robustly."""
+    """For each class that was searched, a small edit that makes the classifier choose it robustly."""
     taught: bool = False
     """Whether a classifier taught the translator. If so, the distances are no second opinion."""
 
@@ -49,7 +49,9 @@ class TranslationExplanation(Explanation):
 
     def summary(self) -> list[str]:
         lines = super().summary()
-        if self.agrees and not self.taught:
+        if self.agrees and not self.taught and self.is_mistake:
+            lines.append(f"The distances make the same mistake: the image is nearest to {self.nearest}.")
+        elif self.agrees and not self.taught:
             lines.append(f"The distances agree: the image needs the least change to look like {self.nearest}.")
         believable = [edit for edit in self.edits() if edit.flipped and edit.sound is not False]
         if believable:
@@ -65,7 +67,7 @@ class TranslationExplanation(Explanation):
             effect = f"reaches odds of {smallest.wanted_odds:g}"
         if any(edit.sound is False for edit in self.edits()):
             effect = f"looks real and {effect}"
-        finding = f"smallest edit found that {effect} leads to {smallest.target} ({smallest.distance:.3f})."
+        finding = f"smallest counterfactual that {effect} leads to {smallest.target} ({smallest.distance:.3f})."
         if len(self.counterfactuals) == len(self.probabilities) - 1:
             return f"The {finding}"
         return f"Only edits toward {either(list(self.counterfactuals))} were searched. Among those, the {finding}"
@@ -76,7 +78,7 @@ class TranslationExplanation(Explanation):
             edits.sort(key=lambda edit: (not edit.confident, edit.distance))
         sections = [self._translation_section()]
         if edits:
-            title = "The smallest edit found toward each class"
+            title = "The counterfactual toward each class"
             caption = "Each image was checked with the classifier."
             sections.append(self._tiles.counterfactual_section(title, caption, edits, [edit.verdict for edit in edits]))
         return sections + self._tiles.slider_sections(edits, self.sweeps)

@@ -74,7 +74,10 @@ def _to_version_4(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
 
 
 def _to_version_5(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
-    """Class names began to have their accents joined to their letters."""
+    """Class names began to have their accents joined to their letters, and rules to bound measures."""
+    if kind == "explanation" and "surrogate" in content["fields"]:
+        tree = content["fields"]["surrogate"]["fields"]
+        tree |= {"curve": None, "units": ["latent"] * len(tree["names"])}
     if kind in MODELS:
         spec, quality = content["spec"], content["quality"]
         joined = {name: unicodedata.normalize("NFC", name) for name in spec["classes"]}

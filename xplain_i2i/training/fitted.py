@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 
 from xplain_i2i import storage
+from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.errors import XplainError
 from xplain_i2i.nets.inspector import Inspector
 from xplain_i2i.nets.layers import channels_last, digest
 from xplain_i2i.runtime.devices import CPU, choose_device, seeded
 from xplain_i2i.storage import JobFolder, PathLike
+from xplain_i2i.training.examples import read_examples
 from xplain_i2i.training.inspection import Judges
 from xplain_i2i.training.networks import EditorNetworks, Networks
 from xplain_i2i.training.pictures import Samples
@@ -42,6 +44,8 @@ class Fitted(ABC, Generic[OwnNetworks, OwnQuality]):
         self.device = CPU
         self.inspector: Inspector | None = None
         """It tells which images look like the fit's real ones. A model saved without one cannot tell."""
+        self.fitted_on: ImageSet | Path | None = None
+        """Its training images, or the folder that lists them."""
         self.networks = self.METHODS[spec.architecture.method](spec)
         channels_last(self.networks).eval()
 
@@ -83,6 +87,12 @@ class Fitted(ABC, Generic[OwnNetworks, OwnQuality]):
             )
         return lines
 
+    def training_images(self) -> ImageSet | None:
+        """Return labelled images that it was fitted on, if they can still be found."""
+        if isinstance(self.fitted_on, Path):
+            self.fitted_on = read_examples(self.fitted_on)
+        return self.fitted_on
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.spec.preset!r}, {len(self.classes)} classes, {self.size} px>"
 
@@ -121,6 +131,7 @@ class Fitted(ABC, Generic[OwnNetworks, OwnQuality]):
             if buffers := storage.under(INSPECTOR, weights):
                 model.inspector = Inspector(model.size, **buffers)
             model.quality = cls.QUALITY(**content["quality"])
+            model.fitted_on = storage.as_path(path).absolute()
             return model.to(device)
 
 

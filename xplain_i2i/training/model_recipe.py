@@ -24,6 +24,7 @@ from xplain_i2i.storage import PathLike, Tensors
 from xplain_i2i.training import presets
 from xplain_i2i.training.backbone_phase import BackbonePhase
 from xplain_i2i.training.editor_phase import EditorPhase, Task
+from xplain_i2i.training.examples import write_examples
 from xplain_i2i.training.fit import FitOptions, Recipe
 from xplain_i2i.training.fitted import FittedModel
 from xplain_i2i.training.inspection import Judges
@@ -32,7 +33,6 @@ from xplain_i2i.training.networks import EditorNetworks
 from xplain_i2i.training.phase import Phase
 from xplain_i2i.training.pool import Pool, usual_size
 from xplain_i2i.training.probing import ProbePhase
-from xplain_i2i.training.quality import Quality
 from xplain_i2i.training.reuse import reused_backbone
 from xplain_i2i.training.run import Run
 from xplain_i2i.training.spec import Architecture, Spec
@@ -132,13 +132,18 @@ class DrawingRecipe(Recipe[Result]):
         model.conclude(self.pool)
         model.inspector = self.judges.inspector
         model.quality = on_first_process(lambda: model.assess(self.judges))
+        write_examples(run.job, self.data)
         model.write(run.job)
 
-    def announce(self, quality: Quality) -> None:
+    def open_model(self, kind: type[Model], folder: Path) -> Model:
+        """Load a finished model, and tell the user how it did."""
+        model = kind.load(folder, self.options.device)
+        model.fitted_on, quality = self.data, model.quality
         if self.options.progress and process_rank() == 0:
             print(quality, file=sys.stderr)
         if quality.problems or quality.failed_classes:
             warnings.warn(quality.verdict, XplainWarning, stacklevel=5)  # The user's own call is that far up.
+        return model
 
     def _settle(self, run: Run) -> Backbone | None:
         """Make the choices that the user left to a new run, and return the backbone to start from."""
@@ -198,6 +203,4 @@ class ModelRecipe(DrawingRecipe[Model]):
         self.finish_model(self.model, run)
 
     def load(self, folder: Path) -> Model:
-        model = self.kind.load(folder, self.options.device)
-        self.announce(model.quality)
-        return model
+        return self.open_model(self.kind, folder)

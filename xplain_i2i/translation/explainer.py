@@ -1,16 +1,23 @@
 """`TranslationExplainer`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from xplain_i2i.attribute import Attribute
 from xplain_i2i.classifier.wrapper import Classifier
 from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, Goal, check_odds
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import distance, with_channels
+from xplain_i2i.data.sources import ImageSource
 from xplain_i2i.errors import XplainError, check_count, either
 from xplain_i2i.explainer import BatchExplainer, Case, checked_classifier, match_classes, query_together
+from xplain_i2i.reasons.probes import Prober
+from xplain_i2i.reasons.reasoner import Reasoner, Reasons
+from xplain_i2i.reasons.scene import Scene
 from xplain_i2i.results import Counterfactual, TranslationExplanation
 from xplain_i2i.results.counterfactual import shortfalls
 from xplain_i2i.saliency.search import SaliencyMap, learn_maps
@@ -29,8 +36,10 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
 
     Args:
         max_queries: by default 100, and 10 more for each class. The translations are checked first, then
-            counterfactuals are searched for, and what is left goes to the saliency map.
+            counterfactuals are searched for and their reasons scored, and what is left goes to the saliency map.
         odds: a counterfactual aims to make its class this many times as likely as the next. 1 stops at the boundary.
+        attributes: measures of your own, which the reasons may name.
+        real: labelled images to show beside a mistake; by default those of the fit, if they can still be found.
     """
 
     def __init__(
@@ -40,6 +49,8 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
         max_queries: int | None = None,
         *,
         odds: float = DEFAULT_ODDS,
+        attributes: Sequence[Attribute] = (),
+        real: ImageSource | None = None,
     ) -> None:
         if not isinstance(translator, Translator):
             raise XplainError(f"Expected a Translator, not a {type(translator).__name__}. Use Translator.fit or .load.")
@@ -47,6 +58,7 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
         self.odds = check_odds(odds)
         classifier = checked_classifier(classifier).for_classes(translator.classes, "translator")
         self._order = match_classes(classifier, translator.classes, "translator")
+        self._reasoner = Reasoner(classifier, translator, attributes, real)
         class_count = len(self._order)
         if max_queries is None:
             max_queries = BASE_QUERIES + QUERIES_PER_CLASS * class_count
@@ -57,7 +69,8 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
         return self.translator.device
 
     def settings(self) -> Json:
-        return super().settings() | {"translator": self.translator.fingerprint(), "odds": self.odds}
+        own = {"translator": self.translator.fingerprint(), "odds": self.odds}
+        return super().settings() | own | self._reasoner.settings()
 
     def _explain_batch(self, cases: list[Case]) -> list[TranslationExplanation]:
         images = torch.stack([case.image for case in cases])
@@ -71,23 +84,36 @@ class TranslationExplainer(BatchExplainer[TranslationExplanation]):
             for target in case.toward:
                 goal = Goal(case, target, self.odds, reserve)
                 paths.append(Path(goal, own_translations[target], answers[target]))
-        search(paths, self.translator, self._order)
+        scenes = {case: Scene.of(case.image, case.mask) for case in cases}
+        probers = {case: Prober(scene, self._reasoner.attributes) for case, scene in scenes.items()}
+        reasoned = search(paths, probers, self.translator, self._order)
+        rays = [ray for path in paths for ray in path.all_rays]
+        reasons = self._reasoner.reasons(scenes, reasoned, rays, keep=reserve // 2)
         maps = learn_maps(cases)
 
         results = []
         for row, case in enumerate(cases):
             own_paths = [path for path in paths if path.goal.case is case]
-            results.append(self._result(case, translations[row], probabilities[row], own_paths, maps[row]))
+            results.append(
+                self._result(case, translations[row], probabilities[row], own_paths, reasons[case], maps[row])
+            )
         return results
 
     def _result(
-        self, case: Case, translations: Tensor, probabilities: np.ndarray, paths: list[Path], saliency: SaliencyMap
+        self,
+        case: Case,
+        translations: Tensor,
+        probabilities: np.ndarray,
+        paths: list[Path],
+        reasons: Reasons,
+        saliency: SaliencyMap,
     ) -> TranslationExplanation:
         distances = case.series(distance(translations, case.image).cpu().numpy())
         counterfactuals = {case.classes[path.goal.target]: path.goal.counterfactual() for path in paths}
-        warnings = self._warnings(case, distances, counterfactuals) + saliency.warnings
+        warnings = self._warnings(case, distances, counterfactuals) + reasons.warnings + saliency.warnings
         return TranslationExplanation(
             **case.fields(saliency.values, warnings),
+            **reasons.fields,
             sweeps={case.classes[path.goal.target]: path.sweep() for path in paths},
             translations=dict(zip(case.classes, to_array(translations), strict=True)),
             distances=distances,

@@ -1,6 +1,7 @@
 """An edit in the making: the editor's passes over one image, less the parts that were found to do no work."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from xplain_i2i.data.pixels import blur, resize, size_of, with_channels
 from xplain_i2i.edits.edit import Edit
+from xplain_i2i.edits.warping import enlarge
+from xplain_i2i.reasons.movement import chained
 
 # These were chosen by eye.
 MASK_SIDE = 48  # A mask is worked out at this size, and then enlarged.
@@ -45,6 +48,15 @@ class Route:
         tint, local_change = self._split_change(strength)
         edited = self.image + local_change
         return (edited + tint if self.keeps_tint else edited).clamp(0, 1)
+
+    def flow(self, strength: float) -> Tensor | None:
+        """Return how all the passes together move pixels, where the edit applies."""
+        if not self.moves:
+            return None
+        flow = reduce(chained, [strength * (edit.zoom + edit.bend) for edit in self.passes])
+        if self.mask is None:
+            return flow
+        return enlarge(flow, (MASK_SIDE, MASK_SIDE)) * resize(self.mask, MASK_SIDE)
 
     def then(self, edit: Edit) -> "Route":
         """Add a pass."""

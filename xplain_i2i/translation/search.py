@@ -1,7 +1,8 @@
 """Find a small, robust edit that makes the black box choose each class.
 
 The search first adds passes of the editor until the wanted odds are reached. It then drops the parts of that edit which
-do little work, weakens the rest as far as the odds allow, and checks that the flip survives ordinary handling.
+do little work, weakens the rest as far as the odds allow, and checks that the flip survives ordinary handling. A direct
+edit of one part competes with the editor's.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,12 @@ from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, verify
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.pixels import batch_size, distance
 from xplain_i2i.edits.edit import Edit
+from xplain_i2i.explainer import Case
+from xplain_i2i.reasons.direct import ask_probes, direct_rays
+from xplain_i2i.reasons.probes import Prober
+from xplain_i2i.reasons.rays import PartsRay
+from xplain_i2i.reasons.reasoner import reasoned_classes
+from xplain_i2i.reasons.sparse import sparse_rays
 from xplain_i2i.results import Sweep
 from xplain_i2i.translation.route import Route
 from xplain_i2i.translation.translator import Translator
@@ -29,6 +36,7 @@ MIN_FINE_STEPS = 2  # Parts are tried only while this many queries remain for th
 MIN_SAVED_SHARE = 0.08  # A part that holds less of the distance is not worth a query.
 CONFINING_STEPS = 3
 FIRST_DROPPED_SHARE = 0.4  # Of the change, in the first of those steps. It halves after each step that fails.
+PART_QUERIES = 12  # Until the editor's edits are narrowed, this many are kept for sparse and direct ones.
 MAX_SLIDER_STOPS = 5
 MIN_SLIDER_STEP = 0.08  # As a share of the farthest stop's distance.
 
@@ -42,6 +50,9 @@ class _RouteRay(Ray):
         super().__init__(goal, route.draw, 0.0, MAX_STRENGTH)
         self.route = route
 
+    def flow(self, strength: float) -> Tensor | None:
+        return self.route.flow(strength)
+
 
 class Path:
     """The search toward one class for one case."""
@@ -54,16 +65,22 @@ class Path:
         self.translation = goal.add(translation, probabilities)
         self.rays: list[_RouteRay] = []
         self.ray = _RouteRay(goal, Route(goal.case.image))
+        self.part_rays: list[PartsRay] = []
+        """The edit without its idle parts, and a direct edit of one part."""
         self.dropped_share = FIRST_DROPPED_SHARE
 
     def new_ray(self, route: Route) -> _RouteRay:
         self.rays.append(_RouteRay(self.goal, route))
         return self.rays[-1]
 
+    @property
+    def all_rays(self) -> list[Ray]:
+        return [*self.rays, *self.part_rays]
+
     def sweep(self) -> Sweep:
         """Return the slider's stops: the counterfactual, the translation, and judged images that differ from those."""
         best = self.goal.best()
-        alike = [candidate for ray in self.rays if ray.strength_of(best) for candidate in ray.tried.values()]
+        alike = [candidate for ray in self.all_rays if ray.strength_of(best) for candidate in ray.tried.values()]
         min_step = MIN_SLIDER_STEP * max(best.distance, self.translation.distance)
         stops = [best]
         for candidate in [self.translation, *reversed(alike), *self.goal.candidates]:
@@ -74,16 +91,42 @@ class Path:
         return Sweep([to_array(stop.image) for stop in stops], np.stack([stop.probabilities for stop in stops]))
 
 
-def search(paths: Sequence[Path], translator: Translator, order: list[int]) -> None:
-    """Follow the paths of one or more cases. `order` maps the classifier's classes to the translator's."""
+def search(paths: Sequence[Path], probers: dict[Case, Prober], translator: Translator, order: list[int]) -> list[Goal]:
+    """Follow the paths of one or more cases, and return the goals that are to get reasons.
+
+    `order` maps the classifier's classes to the translator's.
+    """
+    probes = ask_probes(probers)
+    for path in paths:
+        path.goal.reserve += PART_QUERIES
     _reach(paths, translator, order)
     _exaggerate(paths)
     flipped = [path for path in paths if path.ray.tried and path.goal.best().flips]
     narrow([path.ray for path in flipped], ROUGH_STEPS)
     _drop_idle_parts(flipped)
-    narrow([path.ray for path in flipped], FINE_STEPS, keep=CHECK_QUERIES)
-    rays = [ray for path in paths for ray in path.rays]
-    verify([path.goal for path in paths], rays, translator)
+
+    for path in paths:
+        path.goal.reserve -= PART_QUERIES
+    reasoned = _reasoned_goals(paths)
+    direct = direct_rays([path.goal for path in paths], probers, probes)
+    full = [Trial(path.ray, path.ray.weakest_enough() or 0.0) for path in flipped if path.goal in reasoned]
+    sparse = sparse_rays(
+        [trial for trial in full if trial.strength], {case: one.scene for case, one in probers.items()}
+    )
+    for path in paths:
+        path.part_rays = [ray for ray in (*sparse, *direct) if ray.goal is path.goal]
+    narrow([*sparse, *direct, *(path.ray for path in flipped)], FINE_STEPS, keep=CHECK_QUERIES)
+    verify([path.goal for path in paths], [ray for path in paths for ray in path.all_rays], translator)
+    return reasoned
+
+
+def _reasoned_goals(paths: Sequence[Path]) -> list[Goal]:
+    goals = []
+    for case in dict.fromkeys(path.goal.case for path in paths):
+        own = {path.goal.target: path.goal for path in paths if path.goal.case is case}
+        distances = {target: goal.best().distance for target, goal in own.items() if goal.best().flips}
+        goals += [own[target] for target in reasoned_classes(case, distances)]
+    return goals
 
 
 def _reach(paths: Sequence[Path], translator: Translator, order: list[int]) -> None:

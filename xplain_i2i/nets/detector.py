@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from xplain_i2i import storage
+from xplain_i2i.data.pixels import resize
 from xplain_i2i.nets.layers import folded
 from xplain_i2i.runtime.devices import seeded
 
@@ -37,7 +38,7 @@ class Detector(nn.Module):
     """The first five stages of MobileNetV3-Large, with heads for places, for the whole image and for the outline."""
 
     def __init__(self, pretrained: nn.Module | None = None) -> None:
-        import timm  # It takes a second or two, which only an audit should pay.
+        import timm  # It takes a second or two, which only its users should pay.
 
         super().__init__()
         trunk = timm.create_model("mobilenetv3_large_100") if pretrained is None else pretrained
@@ -69,6 +70,12 @@ class Detector(nn.Module):
         turned = turned._replace(lesion=turned.lesion.flip(2, 3))
         means = [(first + second).float().cpu() / 2 for first, second in zip(upright, turned, strict=True)]
         return Detection(*means)
+
+
+@torch.no_grad()
+def detect_once(images: Tensor) -> Detection:
+    """Look at RGB images of any size, upright only, which is half the work of `Detector.detect`."""
+    return load_detector(images.device)(resize(images, SIZE))
 
 
 def _layer(inputs: int, outputs: int, kernel: int) -> nn.Module:

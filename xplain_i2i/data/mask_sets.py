@@ -1,4 +1,4 @@
-"""Match ground-truth masks to images."""
+"""Match masks to images."""
 
 import os
 from collections import defaultdict
@@ -19,7 +19,7 @@ NAME_ENDINGS = ("_segmentation", "_mask", "_seg")
 def matched_masks(masks: ImageSource, data: ImageSet, given: ImageSource) -> ImageSet:
     """Return a mask for each image. `masks` has them in order, or is a folder of files named like the images.
 
-    `data` are the images to score. `given` is what the user passed, which may have had training images too.
+    `data` are the images to work on. `given` is what the user passed, which may have had training images too.
     """
     if isinstance(masks, str | os.PathLike) and as_path(masks).is_dir():
         masks = _files_by_name(as_path(masks), data.names)
@@ -30,7 +30,7 @@ def matched_masks(masks: ImageSource, data: ImageSet, given: ImageSource) -> Ima
         matched = matched[np.isin(given.positions, data.positions)]
     if len(matched) != len(data):
         raise XplainError(
-            f"There are {len(data)} images to score but {len(matched)} masks. Give one for each, leaving out any "
+            f"There are {len(data)} images but {len(matched)} masks. Give one for each, leaving out any "
             "training split, or give a folder of masks that are named like the images."
         )
     return matched

@@ -1,0 +1,1 @@
+"""What moves a model between its classes, over a whole set of explanations."""
