@@ -61,6 +61,11 @@ def test_every_named_class_gets_reasons_flipped_or_not(backend, translator, unse
     assert found.breakdowns["nevus"].outcome.startswith("No edit that was tried")
 
 
+def test_a_one_vs_rest_model_that_flips_by_lowering_a_rival_has_reasons(translator, classifier, unseen):
+    sigmoids = xi.Classifier(classifier.model, classifier.classes, size=SIZE, output="sigmoid-logits")
+    assert "It would be nevus with" in xi.TranslationExplainer(sigmoids, translator).explain(unseen.images[1]).sentence
+
+
 def test_a_mask_covers_the_full_frame_and_is_cropped_as_the_image_is(translator, classifier, unseen):
     cropping = xi.Classifier(classifier.model, classifier.classes, size=SIZE, crop=0.5, output="logits")
     explainer, mask = xi.TranslationExplainer(cropping, translator), np.zeros((64, 64), bool)

@@ -35,7 +35,7 @@ class Gauge:
         """Return pictures × measures."""
         masks = warp(self._scene.mask, torch.cat([self._own.flows, flows]))
         views = Views(self._scene, [*self._own.images, *images], masks)
-        values = torch.stack([measure.values(views) for measure in self._measures], dim=1).double().cpu()
+        values = torch.stack([measure.values(views) for measure in self._measures], dim=1).cpu().double()
         return (values[1:] - values[0]).nan_to_num().numpy()
 
     def changes_in(self, decoded: Decoded) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from xplain_i2i.explainer import Case, query_together
 from xplain_i2i.reasons.parts import Parts
+from xplain_i2i.stats import log_odds
 
 Subset = frozenset[str]
 
@@ -21,7 +22,8 @@ class Tally:
         self.note(frozenset(), case.probabilities)
 
     def note(self, subset: Subset, probabilities: np.ndarray) -> None:
-        self.log_odds[subset] = float(self.case.classifier.log_odds(probabilities[None], self.target)[0])
+        # Even independent sigmoids are set against each other, since an edit can win by lowering a rival.
+        self.log_odds[subset] = float(log_odds(probabilities[None], self.target)[0])
 
     def unknown(self, subsets: Iterable[Subset]) -> list[Subset]:
         return [subset for subset in dict.fromkeys(subsets) if subset not in self.log_odds]
