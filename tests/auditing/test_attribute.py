@@ -66,7 +66,7 @@ def test_the_model_is_asked_about_a_users_edit(stamped):
 def test_a_built_in_attribute_works_on_arrays_like_a_users(stamped):
     measured = run(stamped[:2]).measurements
     for attribute in builtin.MEASURED:
-        assert attribute.measure(stamped[1]) == pytest.approx(float(measured[attribute.name][1]), abs=1e-3)
+        assert attribute.measure(stamped[1]) == pytest.approx(float(measured[attribute.name][1]), abs=1e-3, nan_ok=True)
     brighter = builtin.BRIGHTNESS.edit(stamped[0], rng=np.random.default_rng(0))
     np.testing.assert_allclose(brighter, stamped[0] * 1.3**0.5, rtol=1e-5)
 
@@ -140,7 +140,8 @@ def test_each_finding_of_a_multi_label_set_is_audited(stamped):
 
     classifier = xi.Classifier(model, ["mass", "fluid"], size=16, output="sigmoid-logits")
     report = run(images, classifier)
-    effects = report.findings.query("attribute == 'stamp'").set_index(["question", "label"])["effect"].to_dict()
+    effects = report.findings.query("attribute == 'stamp' and question != 'fairness'")
+    effects = effects.set_index(["question", "label"])["effect"].to_dict()
     expected = {("dataset", "mass"): 1, ("dataset", "fluid"): 0, ("model", "mass"): 0.7, ("model", "fluid"): 0}
     assert effects == pytest.approx(expected, abs=1e-6)
     rates = report.subgroups.groupby("label")["error_rate"].mean().to_dict()

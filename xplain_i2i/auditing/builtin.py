@@ -46,7 +46,7 @@ def _of_frame(name: str, read: Callable[[Photo], float], change: Callable[..., T
 
 
 def _of_skin(name: str, read: Callable[[Photo], float], gains: Gains | None, words: str) -> Attribute:
-    """Return an attribute of the colour outside the lesion. The gains, if there are any, raise it."""
+    """Return an attribute of the skin's colour. The gains, if there are any, raise it."""
     more = less = None
     if gains is not None:
         more, less = _both_ways(lambda image, amount: tint(image, gains, amount * skin_map(image)))
@@ -82,6 +82,14 @@ ITA = _of_skin("ita", lambda photo: photo.skin.ita, (1.2, 1.3, 1.45), "the skin'
 SKIN_LIGHTNESS = _of_skin("skin_lightness", lambda photo: photo.skin.lightness, None, "the skin's lightness")
 SKIN_REDNESS = _of_skin("skin_redness", lambda photo: photo.skin.redness, (1.08, 0.9, 0.94), "the skin's redness")
 
+SKIN_TYPE = Attribute(
+    "skin_type",
+    FromPhoto(lambda photo: photo.skin_type),
+    words="the estimated skin type",
+    caveat="Skin types are estimated from the photographs, by a network that was checked only on two atlases of "
+    "clinical photographs, and never on dermoscopy. A column of ratings, such as fitzpatrick, would be used instead.",
+)
+
 BRIGHTNESS = _of_frame("brightness", partial(_mean_of_lab, channel=0), partial(tint, gains=(1.3,) * 3), "brightness")
 CAST_RED = _of_frame(
     "cast_red", partial(_mean_of_lab, channel=1), partial(tint, gains=(1.08, 0.92, 0.98)), "the red cast"
@@ -91,7 +99,7 @@ CAST_YELLOW = _of_frame(
 )
 SHARPNESS = _of_frame("sharpness", _sharpness, sharpen, "sharpness")
 
-FOR_SKIN = [VIGNETTE, RULER, INK, PATCHES, ITA, SKIN_LIGHTNESS, SKIN_REDNESS]
+FOR_SKIN = [VIGNETTE, RULER, INK, PATCHES, SKIN_TYPE, ITA, SKIN_LIGHTNESS, SKIN_REDNESS]
 FOR_ALL_IMAGES = [BRIGHTNESS, CAST_RED, CAST_YELLOW, SHARPNESS]
-NEED_COLOUR = [ITA, SKIN_REDNESS, CAST_RED, CAST_YELLOW]
+NEED_COLOUR = [SKIN_TYPE, ITA, SKIN_REDNESS, CAST_RED, CAST_YELLOW]
 MEASURED = [*FOR_SKIN, LITTLE_SKIN, IS_SKIN, *FOR_ALL_IMAGES]

@@ -11,6 +11,7 @@ MAX_CLASSES = 40  # A chart of more is too tall to read, so it shows those with 
 AXIS_LABELS = {
     "dataset": "difference from the other classes",
     "model": "change in the class's probability (band: control edits)",
+    "fairness": "difference from the other images",
     "translation": "difference from the other translations",
 }
 
@@ -30,7 +31,7 @@ def strengths(findings: pd.DataFrame) -> Figure:
 
 def effects(tests: pd.DataFrame) -> Figure:
     """Draw each class's effect with its interval, from the findings about one attribute and question."""
-    rows = tests[:MAX_CLASSES].sort_values("effect")
+    rows = tests.dropna(subset="effect")[:MAX_CLASSES].sort_values("effect")
     question = rows["question"].iloc[0]
     axis_label = AXIS_LABELS[question]
     figure, (panel,) = chart(width=5.5, height=1 + 0.3 * len(rows))
@@ -44,6 +45,10 @@ def effects(tests: pd.DataFrame) -> Figure:
             panel.plot(row.crude_effect, place, "x", color=PLAIN_COLOUR)
             axis_label = f"{AXIS_LABELS[question]} (×: ignoring sites)"
     panel.axvline(0, color="black", linewidth=0.8)
-    panel.set_yticks(range(len(rows)), [plain(label) for label in rows["label"]])
+    panel.set_yticks(range(len(rows)), [_row_name(row) for _, row in rows.iterrows()])
     panel.set(xlabel=axis_label, ylim=(-0.7, len(rows) - 0.3))
     return figure
+
+
+def _row_name(test: pd.Series) -> str:
+    return ", ".join(plain(part) for part in test[["subgroup", "measure", "label"]] if part)

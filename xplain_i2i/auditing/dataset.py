@@ -17,6 +17,7 @@ from xplain_i2i.stats import MIN_GROUPS
 
 MAX_PREDICTED = 10_000  # More images would cost time and hardly narrow the AUROC's interval.
 FOLDS = 5
+FADES_WITHIN_SITES = "the crude difference fades within sites"
 RESAMPLES = 200  # Enough for an interval that is quoted to two digits.
 
 
@@ -36,7 +37,7 @@ def associations(
             crude = _contrast(variable, label, rows.assign(site=0))
             test = crude if sites is None else _contrast(variable, label, rows.assign(site=sites))
             if _stands_out(crude) and not _stands_out(test) and not test.note:
-                test = replace(test, note="the crude difference fades within sites")
+                test = replace(test, note=FADES_WITHIN_SITES)
             tests.append(replace(test, crude_effect=crude.effect, crude_low=crude.low, crude_high=crude.high))
     return tests
 
@@ -74,7 +75,9 @@ def _contrast(variable: Variable, label: str, rows: pd.DataFrame) -> Test:
     usable = rows[varies_in_site["member"]]
     mean_of_the_rest = rows.loc[rows["member"] == 0, "value"].mean()
     test = replace(test, images=len(usable), reference=mean_of_the_rest)
-    return test.with_estimate(_difference_within_sites(usable), MIN_DIFFERENCE * variable.spread)
+    return test.with_estimate(
+        difference_within_strata(usable.rename(columns={"site": "stratum"})), MIN_DIFFERENCE * variable.spread
+    )
 
 
 def _has_enough_groups(rows: pd.DataFrame, binary: bool) -> bool:
@@ -86,16 +89,19 @@ def _has_enough_groups(rows: pd.DataFrame, binary: bool) -> bool:
     return True
 
 
-def _difference_within_sites(rows: pd.DataFrame) -> Estimate:
-    """Fit a linear model with a term for each site. Unlike an odds ratio, it needs no correction for an empty cell."""
-    centred = rows[["value", "member"]] - rows.groupby("site")[["value", "member"]].transform("mean")
+def difference_within_strata(rows: pd.DataFrame) -> Estimate:
+    """Return how much higher the value is in members, from rows with a value, member, group and stratum.
+
+    The model is linear, with a term for each stratum. Unlike an odds ratio, it needs no correction for an empty cell.
+    """
+    centred = rows[["value", "member"]] - rows.groupby("stratum")[["value", "member"]].transform("mean")
     plain = OLS(centred["value"].to_numpy(), centred["member"].to_numpy()).fit()
     group_numbers, _ = pd.factorize(rows["group"])
     clustered = plain.get_robustcov_results("cluster", groups=group_numbers)
     # The clustered error alone is far too small where a rare class never shows a rare attribute.
     standard_error = max(plain.bse[0], clustered.bse[0])
-    # Centring stood in for the sites' terms, so the fit has not counted them.
-    standard_error *= np.sqrt((len(rows) - 1) / (len(rows) - rows["site"].nunique()))
+    # Centring stood in for the strata's terms, so the fit has not counted them.
+    standard_error *= np.sqrt((len(rows) - 1) / (len(rows) - rows["stratum"].nunique()))
     groups_on_smaller_side = rows.groupby("member")["group"].nunique().min()
     return Estimate.from_error(plain.params[0], standard_error, groups_on_smaller_side - 1)
 

@@ -1,4 +1,4 @@
-"""The table of tests that all three questions fill."""
+"""The table of tests that all the questions fill."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
@@ -14,6 +14,12 @@ MIN_DIFFERENCE = 0.25
 """The smallest difference that matters, in standard deviations of the attribute.
 
 It was chosen by eye. docs/benchmarks.md gives the rates of true and false flags that result.
+"""
+
+FAMILY_WEIGHTS = {"named": 0.6, "skin type": 0.25, "measured": 0.15}
+"""How the fairness tests share their false discoveries. These were chosen by eye.
+
+With equal shares, the many attributes that every audit measures would drown a gap in the one that the user asked about.
 """
 
 LEADING_COLUMNS = ["attribute", "question", "label", "effect", "low", "high", "flagged", "strength", "p", "q"]
@@ -61,6 +67,11 @@ class Test:
     crude_low: float = np.nan
     crude_high: float = np.nan
     note: str = ""
+    measure: str = ""
+    subgroup: str = ""
+    """For fairness: what is compared, and which images are set against the others."""
+    family: str = "measured"
+    """A key of `FAMILY_WEIGHTS`."""
 
     def with_estimate(self, estimate: Estimate, smallest_that_matters: float) -> Self:
         strength = abs(estimate.effect) / smallest_that_matters
@@ -82,13 +93,15 @@ def findings_table(tests: Sequence[Test]) -> pd.DataFrame:
     """
     table = pd.DataFrame([asdict(test) for test in tests], columns=[field.name for field in fields(Test)])
     table["q"] = np.nan
-    p_values = table["p"].dropna().astype(float)
-    for _, of_question in p_values.groupby(table["question"]):
-        table.loc[of_question.index, "q"] = stats.false_discovery_control(of_question)
+    for _, of_question in table.dropna(subset="p").groupby("question"):
+        total_weight = sum(FAMILY_WEIGHTS[family] for family in of_question["family"].unique())
+        for family, p_values in of_question.groupby("family")["p"]:
+            q_values = stats.false_discovery_control(p_values.astype(float)) * total_weight / FAMILY_WEIGHTS[family]
+            table.loc[p_values.index, "q"] = q_values.clip(max=1)
     is_real = table["q"] < MAX_FALSE_DISCOVERY_RATE
     is_large = table["strength"] >= 1
     table["flagged"] = (is_real & is_large).astype(bool)
-    table = table[[*LEADING_COLUMNS, *table.columns.drop(LEADING_COLUMNS)]]
+    table = table[[*LEADING_COLUMNS, *table.columns.drop([*LEADING_COLUMNS, "family"])]]
     return table.sort_values(["flagged", "strength"], ascending=False, kind="stable", ignore_index=True)
 
 

@@ -13,6 +13,7 @@ from xplain_i2i.errors import ImageError
 from xplain_i2i.storage import Json
 from xplain_i2i.translation.translator import MEASURED_SIDE, Translator
 
+MEASURES_VERSION = 2  # Raise it when a built-in attribute is added or measured otherwise.
 THUMBNAIL_SIDE = 16  # An edit is known again by a copy of its result that is this small.
 
 
@@ -24,6 +25,7 @@ def settings_of(
         "images": data.content_digest(),
         "site": None if sites is None else zlib.crc32(sites.tobytes()),
         "seed": seed,
+        "measures": MEASURES_VERSION,
         "classifier": None if classifier is None else classifier.fingerprint(),
         "weights": None if classifier is None else classifier.weights_digest(),
         "translator": None if translator is None else translator.fingerprint(),

@@ -1,4 +1,4 @@
-"""`Photo`: what one pass of the detector tells of an image. All the built-in attributes read from it."""
+"""`Photo`: what one pass of the audit's two networks tells of an image. All the built-in attributes read from it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,19 +11,25 @@ from skimage.color import rgb2lab
 from torch import Tensor
 
 from xplain_i2i.data.decode import decode, to_array
-from xplain_i2i.data.pixels import resize, size_of, with_channels
-from xplain_i2i.nets.detector import ARTIFACTS, SIZE, Detection, load_detector
+from xplain_i2i.data.pixels import blur, resize, size_of, with_channels
+from xplain_i2i.nets.detector import ARTIFACTS, SIZE, load_detector
+from xplain_i2i.nets.skin_type import load_skin_type_net
 from xplain_i2i.runtime.devices import choose_device
 
 # These were all chosen by eye. docs/benchmarks.md gives the accuracy that results.
 COLOUR_SIDE = 56  # Colours are read from a copy this small.
 MIN_SKIN_SHARE = 0.15  # Of the frame.
+MIN_CLINICAL_SKIN_SHARE = 0.05  # A hand against a backdrop fills little of it.
+SKIN_SOFTNESS = 0.02  # As a share of the side.
 MAX_ITA_DOUBT = 8.0  # Degrees by which ITA may depend on where the lesion is taken to end.
 MIN_ITA = -90.0  # Below it the colour is both dark and blue, which skin is not.
 MIN_LIT_SHARE = 0.5  # Of the lightness of the lighter pixels. Anything darker is taken for a corner or a hair.
 STRICT_OUTLINE, LENIENT_OUTLINE = -2.0, 1.5  # Logits of the lesion map, on either side of the usual outline at 0.
 OUTLINE_SOFTNESS = 0.7  # It scales those logits, so that an edit of the skin fades into the lesion.
 MAX_GREY_CHROMA = 1.0  # In units of a* and b*. Rounding in a grey picture that was saved as RGB stays under it.
+
+# The blue and the red difference of skin of every type, on the scale of 8-bit YCbCr.
+SKIN_CB, SKIN_CR = (77, 127), (135, 173)
 
 
 class SkinColour(NamedTuple):
@@ -40,18 +46,39 @@ class Photo:
     artifacts: dict[str, float]
     """The probability of each of the detector's artifacts."""
     skin_probability: float
+    is_clinical: bool
+    """Whether it is an ordinary photograph, which may show clothes and a backdrop, and not a dermatoscope's view."""
+    estimated_type: float
     lab: np.ndarray
     """The L*, a* and b* of each pixel of a small copy."""
     lesion: np.ndarray
     """For each of those pixels, the logit that it lies in a lesion."""
+    has_skin_hue: np.ndarray
+
+    @property
+    def skin_type(self) -> float:
+        """An estimate on Fitzpatrick's scale, or NaN for an image that is grey or not of skin."""
+        return self.estimated_type if self.skin_probability > 0.5 and self.lab[:, 1:].any() else np.nan
 
     @cached_property
     def skin(self) -> SkinColour:
+        """In a clinical photograph, dark skin would pass for a lesion and the backdrop for skin. So hue decides."""
+        if self.is_clinical and self.has_skin_hue.any():
+            return skin_colour(self.lab[self.has_skin_hue])
         return skin_colour(self._outside_lesion(0))
+
+    @property
+    def skin_weights(self) -> Tensor:
+        """A small map that is near 1 on the skin, and near 0 on a lesion or a backdrop."""
+        if self.is_clinical:
+            return blur(torch.from_numpy(self.has_skin_hue).float().view(1, COLOUR_SIDE, COLOUR_SIDE), SKIN_SOFTNESS)
+        return torch.sigmoid(-OUTLINE_SOFTNESS * torch.from_numpy(self.lesion)).view(1, COLOUR_SIDE, COLOUR_SIDE)
 
     @property
     def has_little_skin(self) -> bool:
         """Tell whether too little skin shows, or its colour depends on where the lesion is taken to end."""
+        if self.is_clinical:
+            return bool(self.has_skin_hue.mean() < MIN_CLINICAL_SKIN_SHARE)
         visible_share = _is_lit(self._outside_lesion(0)).sum() / len(self.lab)
         strict = skin_colour(self._outside_lesion(STRICT_OUTLINE))
         lenient = skin_colour(self._outside_lesion(LENIENT_OUTLINE))
@@ -79,12 +106,16 @@ def framed(image: Tensor) -> Tensor:
     return with_channels(resize(image, SIZE), 3).clamp(0, 1)
 
 
+@torch.no_grad()
 def examine(images: Tensor) -> list[Photo]:
-    """Run the detector once over a batch of framed images."""
+    """Run both networks once over a batch of framed images."""
     images = images.cpu()
-    found = _detect(images)
+    device = choose_device(None)
+    found = load_detector(device).detect(images.to(device))
+    estimates = load_skin_type_net(device).estimate(images.to(device))
+    small = resize(images, COLOUR_SIDE)
     artifacts = found.artifacts.double().sigmoid().tolist()
-    colours = rgb2lab(to_array(resize(images, COLOUR_SIDE))).reshape(len(images), -1, 3)
+    colours = rgb2lab(to_array(small)).reshape(len(images), -1, 3)
     # The conversion leaves grey a trace of colour, which grows with lightness and so would pass for a cast.
     is_grey = np.abs(colours[..., 1:]).max(axis=(1, 2)) < MAX_GREY_CHROMA
     colours[is_grey, :, 1:] = 0
@@ -93,9 +124,12 @@ def examine(images: Tensor) -> list[Photo]:
         Photo(
             image=images[row],
             artifacts=dict(zip(ARTIFACTS, artifacts[row], strict=True)),
-            skin_probability=float(found.is_skin[row].sigmoid()),
+            skin_probability=float(max(found.is_skin[row], estimates.is_clinical[row]).sigmoid()),
+            is_clinical=bool(estimates.is_clinical[row] > 0),
+            estimated_type=float(estimates.skin_type[row]),
             lab=colours[row],
             lesion=lesions[row],
+            has_skin_hue=_has_skin_hue(small[row]),
         )
         for row in range(len(images))
     ]
@@ -110,22 +144,22 @@ def skin_colour(lab: np.ndarray) -> SkinColour:
 
 
 def skin_map(image: Tensor) -> Tensor:
-    """Return a map of the image's size that is near 1 on the skin and near 0 on the lesion."""
-    lesion = _lesion_logits(framed(image).numpy().tobytes())
-    return resize(torch.sigmoid(-OUTLINE_SOFTNESS * lesion), size_of(image))
+    """Return the image's `skin_weights`, at its own size."""
+    return resize(_skin_weights(framed(image).numpy().tobytes()), size_of(image))
 
 
 @lru_cache(maxsize=1)
-def _lesion_logits(framed_pixels: bytes) -> Tensor:
+def _skin_weights(framed_pixels: bytes) -> Tensor:
     """Several edits in a row ask about one image. It comes as bytes, since a cache cannot compare tensors."""
-    image = torch.tensor(np.frombuffer(framed_pixels, np.float32)).view(1, 3, SIZE, SIZE)
-    return _detect(image).lesion[0]
+    (photo,) = examine(torch.tensor(np.frombuffer(framed_pixels, np.float32)).view(1, 3, SIZE, SIZE))
+    return photo.skin_weights
 
 
-@torch.no_grad()
-def _detect(images: Tensor) -> Detection:
-    device = choose_device(None)
-    return load_detector(device).detect(images.to(device))
+def _has_skin_hue(image: Tensor) -> np.ndarray:
+    red, _, blue = image.flatten(1).numpy()
+    light = with_channels(image, 1).flatten().numpy()
+    cb, cr = 128 + 255 * 0.564 * (blue - light), 128 + 255 * 0.713 * (red - light)  # As JPEG defines them.
+    return (SKIN_CB[0] < cb) & (cb < SKIN_CB[1]) & (SKIN_CR[0] < cr) & (cr < SKIN_CR[1])
 
 
 def _is_lit(lab: np.ndarray) -> np.ndarray:

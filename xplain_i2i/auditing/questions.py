@@ -1,4 +1,4 @@
-"""Put the three questions to one set of images, and collect the tests, pictures and notes that result."""
+"""Put the questions to one set of images, and collect the tests, pictures and notes that result."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.attribute import Attribute
-from xplain_i2i.auditing import builtin, dataset, examples, model, subgroups, translation
+from xplain_i2i.auditing import builtin, dataset, examples, fairness, model, subgroups, translation
 from xplain_i2i.auditing.findings import Test, tested_classes
 from xplain_i2i.auditing.variables import Variable
 from xplain_i2i.classifier.answers import classify
@@ -61,7 +61,7 @@ class Questions:
             self.notes.append("The images do not have two labels or more, so no attribute is tested against the label.")
             return dataset.unknown_auroc()
         if self.data.groups is None:
-            self.notes.append("Images are taken to be independent. If several show one lesion or patient, pass group=.")
+            self.notes.append("Images are taken to be independent. If several have one source, pass group=.")
         self.tests += dataset.associations(self.variables, memberships, self.groups, sites)
         if sites is not None:
             of_sites = dataset.auroc_of_sites(sites, memberships, self.groups)
@@ -73,8 +73,8 @@ class Questions:
         built_in = [variable for variable in self.variables if variable.attribute in builtin.MEASURED]
         return dataset.auroc_of_variables(built_in, memberships, self.groups)
 
-    def ask_model(self) -> pd.DataFrame:
-        """Test the classifier's response to each edit. Return its error rates by subgroup."""
+    def ask_model(self, of_sites: list[Variable]) -> pd.DataFrame:
+        """Test the classifier's response to each edit, and its fairness. Return its error rates by subgroup."""
         if self.classifier is None:
             return pd.DataFrame()
         variables = model.editable(self.variables)
@@ -85,7 +85,7 @@ class Questions:
         unedited, errors = classify(self.classifier, self.data, self._sample(MAX_CLASSIFIED), self.job, self.progress)
         self.errors |= errors
         self.tests += model.reliance(variables, shifts, unedited[tested], self.groups)
-        return self._error_rates(unedited)
+        return self._ask_fairness([*self.variables, *of_sites], unedited)
 
     def ask_translation(self, measured: list[Attribute], count: int) -> None:
         """Translate at most `count` images, measure the translations, and test how they differ."""
@@ -145,11 +145,14 @@ class Questions:
         chosen = model.choose_images(variables, self.readable, np.random.default_rng(self.seed))
         return {position: np.array(row["shifts"]) for position, row in self._each("editing", edit, chosen).items()}
 
-    def _error_rates(self, probabilities: pd.DataFrame) -> pd.DataFrame:
+    def _ask_fairness(self, variables: list[Variable], probabilities: pd.DataFrame) -> pd.DataFrame:
         decisions, unknown = subgroups.decisions(self.data, probabilities)
         if unknown:
             self.notes.append(f"The classifier has no class {listing(unknown)}, so some error rates are not measured.")
-        tables = [subgroups.error_rates(self.variables, decision, self.groups) for decision in decisions]
+        for decision in decisions:
+            if decision.classes:
+                self.tests += fairness.gaps(variables, decision, self.groups)
+        tables = [subgroups.error_rates(variables, decision, self.groups) for decision in decisions]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def _each(self, name: str, work: Work, positions: np.ndarray) -> dict[int, Json]:

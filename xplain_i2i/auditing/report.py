@@ -67,7 +67,7 @@ class Audit(AuditTables):
 
     def __repr__(self) -> str:
         sentences = page.sentences(self) or ["No findings."]
-        return "\n".join([f"<Audit of {len(self.measurements)} images>", *sentences])
+        return "\n".join([f"<Audit of {len(self.measurements)} images>", *sentences, *page.answer_lines(self)])
 
     def _repr_html_(self) -> str:
         return html.fragment(self.sheet())

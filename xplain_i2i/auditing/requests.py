@@ -30,17 +30,10 @@ class Extras:
 
 
 def read_attributes(requests: Requests, data: ImageSet) -> Extras:
-    """Sort the requests into attributes to measure and columns that are known. A taken name gets "your" before it."""
-    taken = {*OTHER_COLUMNS}
-    for attribute in builtin.MEASURED:
-        taken |= {attribute.name, survival_column(attribute.name)}
-
+    """Sort the requests into attributes to measure and columns that are known."""
     extras = Extras()
     for given_name, request in _with_names(requests):
-        name = given_name
-        while name in taken or survival_column(name) in taken:
-            name = f"your {name}"
-        taken |= {name, survival_column(name)}
+        name = free_name(given_name, extras)
         if isinstance(request, Attribute):
             extras.attributes.append(replace(request, name=name))
         elif callable(request):
@@ -58,15 +51,23 @@ def read_attributes(requests: Requests, data: ImageSet) -> Extras:
     return extras
 
 
-def read_sites(site: str | ArrayLike | None, data: ImageSet) -> np.ndarray | None:
-    """Return a number for each image's site. Images whose site is missing share one."""
+def free_name(name: str, extras: Extras) -> str:
+    """Put "your" before a name until no other column of the audit has it."""
+    used = [*(attribute.name for attribute in (*builtin.MEASURED, *extras.attributes)), *extras.columns]
+    taken = {*OTHER_COLUMNS, *used, *map(survival_column, used)}
+    while name in taken or survival_column(name) in taken:
+        name = f"your {name}"
+    return name
+
+
+def read_sites(site: str | ArrayLike | None, data: ImageSet) -> pd.Series | None:
+    """Return each image's site as text, or NaN."""
     if site is None:
         return None
     values = data.column(site, "site") if isinstance(site, str) else site
     if np.shape(values) != (len(data),):
         raise XplainError(f"site= must name a metadata column, or hold a value for each of the {len(data)} images.")
-    numbers, _ = pd.factorize(clean_ids(pd.Series(np.asarray(values))), use_na_sentinel=False)
-    return numbers
+    return clean_ids(pd.Series(np.asarray(values)))
 
 
 def survival_column(name: str) -> str:

@@ -1,23 +1,25 @@
-"""`audit`: measure every image, ask the three questions, and gather the answers."""
+"""`audit`: measure every image, ask the questions, and gather the answers."""
 
 import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from xplain_i2i.attribute import Attribute
-from xplain_i2i.auditing import builtin, identity, translation
+from xplain_i2i.auditing import builtin, identity, ratings, translation
 from xplain_i2i.auditing.duplicates import copies_table
 from xplain_i2i.auditing.examples import MAX_ILLUSTRATED
 from xplain_i2i.auditing.findings import findings_table, leading_findings
 from xplain_i2i.auditing.measure import Measured, measure_set
 from xplain_i2i.auditing.questions import Questions
 from xplain_i2i.auditing.report import KIND, Audit
-from xplain_i2i.auditing.requests import Extras, Requests, read_attributes, read_sites
-from xplain_i2i.auditing.variables import Variable, from_attribute, from_column
+from xplain_i2i.auditing.requests import Extras, Requests, free_name, read_attributes, read_sites
+from xplain_i2i.auditing.variables import Variable, from_attribute, from_categories, from_column
 from xplain_i2i.classifier.wrapper import Classifier
+from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.leaks import with_groups
 from xplain_i2i.data.sources import ImageSource, load_images
 from xplain_i2i.errors import XplainError, XplainWarning, check_count
@@ -40,7 +42,7 @@ def audit(
     seed: int = 0,
     progress: bool = True,
 ) -> Audit:
-    """Ask of each attribute whether the data ties it to the label, a model uses it, and translation changes it.
+    """Ask of each attribute whether it goes with the label, is used by a model, goes with its errors, or is translated.
 
     Args:
         site: a metadata column, or a value for each image, within which the data's associations are measured.
@@ -52,7 +54,8 @@ def audit(
     """
     data = load_images(images)
     extras = read_attributes(attributes, data)
-    sites = read_sites(site, data)
+    site_names = read_sites(site, data)
+    sites = None if site_names is None else pd.factorize(site_names, use_na_sentinel=False)[0]
     seed = check_count("seed", seed, 0)
     translated = check_count("translated", translated)
     if classifier is not None:
@@ -71,7 +74,8 @@ def audit(
         measured_attributes = [*builtin.MEASURED, *extras.attributes]
         measured = measure_set(data, measured_attributes, job, progress)
         built_in, notes = _fitting_attributes(measured.table, skin)
-        variables = _variables(built_in, extras, measured.table)
+        variables = _variables(built_in, extras, measured.table, data)
+        notes += _notes_on_skin(variables, data)
         settings["attributes"] = [variable.name for variable in variables]
         if job is not None:
             job.require(settings)
@@ -79,9 +83,11 @@ def audit(
         readable = np.setdiff1d(np.arange(len(data)), list(measured.errors))
         questions = Questions(data, variables, readable, classifier, translator, seed, job, progress, notes=notes)
         predictability = questions.ask_dataset(sites)
-        subgroups = questions.ask_model()
+        of_sites = [] if site_names is None else from_categories("site", site_names)
+        of_sites = [variable for variable in of_sites if variable.name not in settings["attributes"]]
+        subgroups = questions.ask_model(of_sites)
         questions.ask_translation(measured_attributes, translated)
-        report = _gather(questions, measured, extras, predictability, subgroups, settings)
+        report = _gather(questions, of_sites, measured, extras, predictability, subgroups, settings)
         if job is not None:
             report.write(job)
 
@@ -99,7 +105,7 @@ def _fitting_attributes(measurements: pd.DataFrame, skin: bool | None) -> tuple[
         skin = bool(measurements[builtin.IS_SKIN.name].median() > builtin.MIN_PROBABILITY)
     if not skin:
         attributes = builtin.FOR_ALL_IMAGES
-        notes.append("These images are not taken for skin, so skin tone and dermoscopy's artifacts are not tested.")
+        notes.append("These images are not taken for skin, so skin tone, vignetting and scale bars are not tested.")
     casts = measurements[[builtin.CAST_RED.name, builtin.CAST_YELLOW.name]].dropna()
     if (casts == 0).all(axis=None):
         attributes = [attribute for attribute in attributes if attribute not in builtin.NEED_COLOUR]
@@ -107,15 +113,39 @@ def _fitting_attributes(measurements: pd.DataFrame, skin: bool | None) -> tuple[
     return attributes, notes
 
 
-def _variables(built_in: list[Attribute], extras: Extras, measurements: pd.DataFrame) -> list[Variable]:
-    variables = [from_attribute(attribute, measurements, may_be_flag=False) for attribute in built_in]
+def _variables(built_in: list[Attribute], extras: Extras, measurements: pd.DataFrame, data: ImageSet) -> list[Variable]:
+    """The table's own ratings of skin type take the estimate's place, whether or not the user named them."""
+    unnamed = [(free_name(str(name), extras), column) for name, column in data.metadata.items()]
+    rated = ratings.rated_skin_type([*extras.columns.items(), *unnamed])
+    variables = [] if rated is None else [replace(rated, was_named=rated.name in extras.columns)]
+    for attribute in built_in:
+        variable = from_attribute(attribute, measurements, may_be_flag=False)
+        if attribute is not builtin.SKIN_TYPE:
+            variables.append(variable)
+        elif rated is None:
+            variables.append(replace(variable, is_skin_type=True))
     for name, column in extras.columns.items():
-        variables += from_column(name, column)
-    return variables + [from_attribute(attribute, measurements) for attribute in extras.attributes]
+        if rated is None or name != rated.name:
+            variables += from_column(name, column)
+    return variables + [replace(from_attribute(own, measurements), was_named=True) for own in extras.attributes]
+
+
+def _notes_on_skin(variables: list[Variable], data: ImageSet) -> list[str]:
+    skin_type = next((variable for variable in variables if variable.is_skin_type), None)
+    if skin_type is None:
+        return []
+    notes = [
+        builtin.SKIN_TYPE.caveat if skin_type.attribute else f"Skin types are those of the column {skin_type.name}."
+    ]
+    for variable in variables:
+        if variable.attribute is builtin.ITA or (variable is skin_type and not variable.was_named):
+            notes += ratings.notes_on_unmeasured(variable, skin_type, data.labels)
+    return notes
 
 
 def _gather(
     questions: Questions,
+    of_sites: list[Variable],
     measured: Measured,
     extras: Extras,
     predictability: pd.Series,
@@ -134,7 +164,7 @@ def _gather(
     errors = measured.errors | questions.errors
     measurements["error"] = [errors.get(position, "") for position in range(len(data))]
 
-    variables = {variable.name: variable for variable in questions.variables}
+    variables = {variable.name: variable for variable in (*questions.variables, *of_sites)}
     findings = findings_table(questions.tests)
     examples = {}
     for _, finding in leading_findings(findings)[:MAX_ILLUSTRATED].iterrows():

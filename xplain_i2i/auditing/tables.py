@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from xplain_i2i.auditing.answers import answers_table
 from xplain_i2i.auditing.variables import Variable
 from xplain_i2i.display.sheet import Tile
 
@@ -31,3 +32,8 @@ class AuditTables:
     """What was tested, by the name that it has in `findings`."""
     examples: dict[tuple[str, str], list[Tile]]
     """The pictures for an attribute and a question."""
+
+    @property
+    def answers(self) -> pd.DataFrame:
+        """Whether skin tone, vignetting and scale bars were found in the `data`, and in the `model`."""
+        return answers_table(self.findings, self.variables)

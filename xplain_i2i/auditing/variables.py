@@ -19,6 +19,14 @@ class Variable:
     """Whether an image has it (1) or lacks it (0)."""
     attribute: Attribute | None = None
     """What measured it, unless it came from a column."""
+    is_skin_type: bool = False
+    """Whether it holds Fitzpatrick types, which are grouped in pairs."""
+    was_named: bool = False
+    """Whether the user asked for it."""
+
+    @property
+    def family(self) -> str:
+        return "named" if self.was_named else "skin type" if self.is_skin_type else "measured"
 
     @property
     def words(self) -> str:
@@ -35,9 +43,19 @@ class Variable:
         values = pd.Series(self.values)
         if self.binary:
             return values
+        if self.is_skin_type:
+            return (values - 0.5) // 2
         if values.nunique() <= count:
             return values.rank(method="dense") - 1
         return pd.qcut(values, count, labels=False, duplicates="drop")
+
+    def names_of(self, strata: pd.Series) -> list[str]:
+        """Name each of up to three strata."""
+        if self.binary:
+            return ["without", "with"]
+        if self.is_skin_type:
+            return ["types I and II", "types III and IV", "types V and VI"]
+        return ["low", "middle", "high"] if strata.max() > 1 else ["low", "high"]
 
 
 def trusted_values(attribute: Attribute, measurements: pd.DataFrame) -> pd.Series:
@@ -64,16 +82,20 @@ def from_column(name: str, column: pd.Series) -> list[Variable]:
     numbers = pd.to_numeric(known, errors="coerce").astype(float)
     if numbers.notna().all():
         values = numbers.where(np.isfinite(numbers)).reindex(column.index)
-        return [Variable(name, values.to_numpy(), _is_flag(values))]
+        return [Variable(name, values.to_numpy(), _is_flag(values), was_named=True)]
 
-    texts = known.astype(str)
+    return from_categories(name, column)
+
+
+def from_categories(name: str, column: pd.Series) -> list[Variable]:
+    texts = column.dropna().astype(str)
     categories = texts.value_counts().index[:MAX_CATEGORIES]
     if len(categories) == 2:  # The second would only mirror the first.
         categories = categories[:1]
     variables = []
     for category in categories:
         is_member = (texts == category).astype(float).reindex(column.index)
-        variables.append(Variable(f"{name} = {category}", is_member.to_numpy(), binary=True))
+        variables.append(Variable(f"{name} = {category}", is_member.to_numpy(), binary=True, was_named=True))
     return variables
 
 

@@ -75,6 +75,8 @@ def _to_version_4(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
 
 def _to_version_5(kind: str, content: Json, tensors: dict[str, Tensor]) -> None:
     """Class names began to have their accents joined to their letters, and rules to bound measures."""
+    if kind == "audit" and "settings" in content:
+        content["settings"]["measures"] = 1  # Skin colour was read outside the lesion, even in a clinical photograph.
     if kind == "explanation" and "surrogate" in content["fields"]:
         tree = content["fields"]["surrogate"]["fields"]
         tree |= {"curve": None, "units": ["latent"] * len(tree["names"])}
