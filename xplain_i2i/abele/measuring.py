@@ -12,7 +12,7 @@ from xplain_i2i.abele.surrogate import Measured
 from xplain_i2i.attribute import Attribute
 from xplain_i2i.data.decode import to_picture
 from xplain_i2i.edits.warping import warp
-from xplain_i2i.reasons.measures import measures_for
+from xplain_i2i.reasons.measures import ONLY_IN_RULES, measures_for
 from xplain_i2i.reasons.scene import Scene
 from xplain_i2i.reasons.views import Views
 
@@ -26,7 +26,7 @@ class Gauge:
 
     def __init__(self, space: Space, scene: Scene, attributes: Sequence[Attribute]) -> None:
         self._space, self._scene = space, scene
-        self._measures = measures_for(scene, attributes)
+        self._measures = measures_for(scene, attributes, ONLY_IN_RULES)
         self.names = [measure.name for measure in self._measures]
         self._own = space.decode(space.code[None])
         self.own_picture = to_picture(self._own.images[0])

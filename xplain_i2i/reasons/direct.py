@@ -19,6 +19,7 @@ HOPEFULNESS = 1.5  # An edit is tried even if its probe says that it needs this 
 MAX_PROBING_SHARE = 0.2  # Of the queries that are left. A smaller budget goes to the editor's edits alone.
 MIN_EFFECT = 1e-3  # In log-odds. Rounding can account for less.
 OVERSHOOT = 1.1
+MAX_RIVAL_AMOUNT = 1.75  # Stronger paint looks artificial, so it does not compete with an edit that will do.
 HUE_PARTS = ("tint", "colour")
 
 # Moving an edge changes pixels more than fading it does, though it is the more natural change. So a pure movement
@@ -70,6 +71,8 @@ def _first_trial(goal: Goal, prober: Prober, probes: list[Probe]) -> Trial | Non
     if needed > HOPEFULNESS * prober.max_amount(part, sign) and goal.is_reached and not is_alone:
         return None
     ray = _ray(goal, prober, part, sign)
+    if goal.is_reached and not is_alone and part not in MOVING_PARTS:
+        ray.max_strength = MAX_RIVAL_AMOUNT
     if goal.odds > 1:  # At the bare boundary, the user has asked for the very nearest edit.
         ray.discount = DOMINANT_DISCOUNT if is_alone else _discount(part)
     return Trial(ray, ray.within_limits(OVERSHOOT * needed))

@@ -122,6 +122,10 @@ def _halo(views: Views) -> Tensor:
     return (mean_over(views.colours, near) - views.cast)[:, LIGHT]
 
 
+def _thin_marks(views: Views) -> Tensor:
+    return thin_marks(shrink(torch.stack(list(views.images)), GRAIN_SIDE)).mean((1, 2, 3))
+
+
 def _coarseness(views: Views) -> Tensor:
     fine, coarse = (strength.mean((2, 3)) + 1e-3 for strength in (views.fine_grain, views.coarse_grain))
     return coarse / fine
@@ -173,7 +177,6 @@ MEASURES = [
     ),
     *_colour_measures("overall {}", "tint", lambda v: v.cast, "a {} cast", 0.012, needs_object=False),
     *_colour_measures("{}", "colour", lambda v: v.own_colour, "a {} colour", 0.015),
-    *_colour_measures("rim {}", "pattern", lambda v: v.rim_against_core, "a {} rim against the centre", 0.025),
     *_colour_measures("dark parts' {}", "pattern", _dark_colour, "{} dark parts", 0.035, needs_object=False),
     *_colour_measures("pale parts' {}", "pattern", _pale_colour, "{} pale parts", 0.035, needs_object=False),
     Measure("streaks", ("pattern",), _alignment, 0.2, "{} more streaks", "{} fewer streaks"),
@@ -276,16 +279,16 @@ MEASURES = [
     ),
     Measure("coarseness", ("detail",), _coarseness, 0.09, "{} coarser grain", "{} finer grain", 1e-3),
 ]
-THIN_MARKS = Measure(
-    "thin marks",
-    ("detail",),
-    lambda views: thin_marks(shrink(torch.stack(list(views.images)), GRAIN_SIDE)).mean((1, 2, 3)),
-    0.25,
-    "{} more thin dark marks",
-    "{} fainter thin dark marks",
-    2e-3,
-)
-"""It is too slow for the hundreds of edits behind a rule."""
+# A sentence says whether the rim or the centre changed. A rule has few conditions, so it bounds their contrast.
+ONLY_IN_RULES = _colour_measures("rim {}", "pattern", lambda v: v.rim_colour - v.core_colour, "a {} rim", 0.025)
+ONLY_IN_SENTENCES = [
+    *_colour_measures("rim {}", "pattern", lambda v: v.rim_colour, "a {} rim", 0.014),
+    *_colour_measures("centre {}", "pattern", lambda v: v.core_colour, "a {} centre", 0.014),
+    # This is too slow for the hundreds of edits behind a rule.
+    Measure(
+        "thin marks", ("detail",), _thin_marks, 0.25, "{} more thin dark marks", "{} fainter thin dark marks", 2e-3
+    ),
+]
 
 CLINICAL = {
     AREA: replace(
@@ -303,10 +306,10 @@ CLINICAL = {
 """With asymmetry and colour, these make the ABCD terms of dermoscopy."""
 
 
-def measures_for(scene: Scene, attributes: Sequence[Attribute] = ()) -> list[Measure]:
-    """Return the measures that mean something in this scene, and the user's own."""
+def measures_for(scene: Scene, attributes: Sequence[Attribute], extra: Sequence[Measure]) -> list[Measure]:
+    """Return the usual and the extra measures that mean something in this scene, and the user's own."""
     suitable = []
-    for measure in MEASURES:
+    for measure in (*MEASURES, *extra):
         lacks_object = measure.needs_object and not scene.has_object
         lacks_skin = measure.needs_skin and not scene.is_skin
         lacks_colour = measure.needs_colour and scene.is_grey

@@ -58,10 +58,17 @@ class Views:
         return mean_over(self.colours, self.outside)
 
     @cached_property
-    def rim_against_core(self) -> Tensor:
+    def rim_colour(self) -> Tensor:
+        return mean_over(self.colours, self.inside * ~self._is_core)
+
+    @cached_property
+    def core_colour(self) -> Tensor:
+        return mean_over(self.colours, self.inside * self._is_core)
+
+    @cached_property
+    def _is_core(self) -> Tensor:
         depth = blur(self.regions.inside, float(self.scene.radius) / 4)
-        is_core = depth >= mean_over(depth, self.inside)
-        return mean_over(self.colours, self.inside * ~is_core) - mean_over(self.colours, self.inside * is_core)
+        return depth >= mean_over(depth, self.inside)
 
     @cached_property
     def offsets(self) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from xplain_i2i.attribute import Attribute
 from xplain_i2i.nets import detector
-from xplain_i2i.reasons.measures import THIN_MARKS, Measure, measures_for
+from xplain_i2i.reasons.measures import ONLY_IN_SENTENCES, Measure, measures_for
 from xplain_i2i.reasons.movement import zooming
 from xplain_i2i.reasons.parts import Parts
 from xplain_i2i.reasons.views import Views
@@ -59,7 +59,7 @@ def describe(
     masks = torch.cat([scene.mask, parts.mask(), *(parts.only([name]).mask() for name in pictures)])
     views = Views(scene, [scene.image, edited, *pictures.values()], masks)
     changes: dict[str, list[_Change]] = {name: [] for name in pictures}
-    for measure in [*measures_for(scene, attributes), THIN_MARKS]:
+    for measure in measures_for(scene, attributes, ONLY_IN_SENTENCES):
         if measure.parts and pictures.keys().isdisjoint(measure.parts):
             continue
         values = measure.values(views)
