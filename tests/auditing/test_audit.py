@@ -52,6 +52,11 @@ def test_the_planted_vignette_is_found_by_the_data_and_the_model(report, lesions
     assert report.findings["flagged"].dtype == bool
 
 
+def test_dark_lesions_on_the_same_skin_are_no_finding_about_skin_type(report):
+    assert set(report.findings.query("attribute == 'skin_type'")["question"]) == {"fairness"}
+    assert report.answers.loc["vignetting"].tolist() == ["found", "found"]
+
+
 def test_translations_are_measured_for_each_image(report):
     assert len(report.translations) == 90 and "redness" in set(
         report.findings.query("question == 'translation'").attribute

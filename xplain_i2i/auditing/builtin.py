@@ -68,8 +68,9 @@ def _sharpness(photo: Photo) -> float:
     return float(contrast(3) / (contrast(9) + 1e-4))
 
 
-# These two are only measured. They decide which of the others are tested, and on which images.
+# These three are only measured. They decide which of the others are tested, and on which images.
 IS_SKIN = Attribute("skin", FromPhoto(lambda photo: photo.skin_probability))
+IS_CLINICAL = Attribute("clinical", FromPhoto(lambda photo: photo.is_clinical))
 LITTLE_SKIN = Attribute("little_skin", FromPhoto(lambda photo: photo.has_little_skin))
 
 VIGNETTE = _artifact("vignette", add_vignette, "vignetting")
@@ -102,4 +103,4 @@ SHARPNESS = _of_frame("sharpness", _sharpness, sharpen, "sharpness")
 FOR_SKIN = [VIGNETTE, RULER, INK, PATCHES, SKIN_TYPE, ITA, SKIN_LIGHTNESS, SKIN_REDNESS]
 FOR_ALL_IMAGES = [BRIGHTNESS, CAST_RED, CAST_YELLOW, SHARPNESS]
 NEED_COLOUR = [SKIN_TYPE, ITA, SKIN_REDNESS, CAST_RED, CAST_YELLOW]
-MEASURED = [*FOR_SKIN, LITTLE_SKIN, IS_SKIN, *FOR_ALL_IMAGES]
+MEASURED = [*FOR_SKIN, LITTLE_SKIN, IS_SKIN, IS_CLINICAL, *FOR_ALL_IMAGES]

@@ -73,7 +73,7 @@ class Questions:
         built_in = [variable for variable in self.variables if variable.attribute in builtin.MEASURED]
         return dataset.auroc_of_variables(built_in, memberships, self.groups)
 
-    def ask_model(self, of_sites: list[Variable]) -> pd.DataFrame:
+    def ask_model(self, only_for_fairness: list[Variable]) -> pd.DataFrame:
         """Test the classifier's response to each edit, and its fairness. Return its error rates by subgroup."""
         if self.classifier is None:
             return pd.DataFrame()
@@ -85,7 +85,7 @@ class Questions:
         unedited, errors = classify(self.classifier, self.data, self._sample(MAX_CLASSIFIED), self.job, self.progress)
         self.errors |= errors
         self.tests += model.reliance(variables, shifts, unedited[tested], self.groups)
-        return self._ask_fairness([*self.variables, *of_sites], unedited)
+        return self._ask_fairness([*self.variables, *only_for_fairness], unedited)
 
     def ask_translation(self, measured: list[Attribute], count: int) -> None:
         """Translate at most `count` images, measure the translations, and test how they differ."""

@@ -80,14 +80,19 @@ def audit(
         if job is not None:
             job.require(settings)
 
+        only_for_fairness = [] if site_names is None else from_categories("site", site_names)
+        only_for_fairness = [one for one in only_for_fairness if one.name not in settings["attributes"]]
+        if measured.table[builtin.IS_CLINICAL.name].mean() < builtin.MIN_PROBABILITY:
+            # In dermoscopy the estimated type follows the lesion too, so it would seem to go with any label.
+            only_for_fairness += [variable for variable in variables if variable.attribute is builtin.SKIN_TYPE]
+            variables = [variable for variable in variables if variable not in only_for_fairness]
+
         readable = np.setdiff1d(np.arange(len(data)), list(measured.errors))
         questions = Questions(data, variables, readable, classifier, translator, seed, job, progress, notes=notes)
         predictability = questions.ask_dataset(sites)
-        of_sites = [] if site_names is None else from_categories("site", site_names)
-        of_sites = [variable for variable in of_sites if variable.name not in settings["attributes"]]
-        subgroups = questions.ask_model(of_sites)
+        subgroups = questions.ask_model(only_for_fairness)
         questions.ask_translation(measured_attributes, translated)
-        report = _gather(questions, of_sites, measured, extras, predictability, subgroups, settings)
+        report = _gather(questions, only_for_fairness, measured, extras, predictability, subgroups, settings)
         if job is not None:
             report.write(job)
 
@@ -145,7 +150,7 @@ def _notes_on_skin(variables: list[Variable], data: ImageSet) -> list[str]:
 
 def _gather(
     questions: Questions,
-    of_sites: list[Variable],
+    only_for_fairness: list[Variable],
     measured: Measured,
     extras: Extras,
     predictability: pd.Series,
@@ -164,7 +169,7 @@ def _gather(
     errors = measured.errors | questions.errors
     measurements["error"] = [errors.get(position, "") for position in range(len(data))]
 
-    variables = {variable.name: variable for variable in (*questions.variables, *of_sites)}
+    variables = {variable.name: variable for variable in (*questions.variables, *only_for_fairness)}
     findings = findings_table(questions.tests)
     examples = {}
     for _, finding in leading_findings(findings)[:MAX_ILLUSTRATED].iterrows():
