@@ -4,6 +4,8 @@ Every process must make the same calls in the same order. A lone process does al
 of a program that has set up `torch.distributed` for its own ends.
 """
 
+import atexit
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
@@ -106,7 +108,15 @@ def _torchrun_group() -> "Fabric | None":
         return None
     if int(os.environ["WORLD_SIZE"]) == 1:
         return None
+    atexit.register(_leave_group)
     return _launch(choose_device(None), "32-true")
+
+
+def _leave_group() -> None:
+    """Stop the group's threads while Python still runs. One that outlives it can abort a process that had succeeded."""
+    gc.collect()  # The data-parallel wrappers of finished fits would keep the group alive.
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 def _launch(device: torch.device, precision: Precision) -> "Fabric":
