@@ -126,6 +126,7 @@ def test_two_classes_with_labels_only(few, tmp_path, monkeypatch):
     assert found.robust and 0.6 < found.image.mean() < 0.66
     assert all(exemplar.mean() <= 0.6 for exemplar in e.exemplars)
     (bound,) = e.rule.conditions
-    assert "lightness ≤ +0." in repr(bound) and bound.threshold == pytest.approx(0.1, abs=0.03) and e.fidelity > 0.85
+    # Both sides weigh the same in the fit, which moves the bound a little toward the commoner side.
+    assert "lightness ≤ +0." in repr(bound) and 0.06 < bound.threshold < 0.11 and e.fidelity > 0.85
     strip = e.strips[bound.name]
     assert [image.mean() - 0.5 for image in strip.images] == pytest.approx(strip.positions, abs=0.005)
