@@ -8,10 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from xplain_i2i import storage
 from xplain_i2i.data.pixels import resize
-from xplain_i2i.nets.layers import folded
-from xplain_i2i.runtime.devices import seeded
+from xplain_i2i.nets.shipped import load_shipped
 
 SIZE = 224
 ARTIFACTS = ("vignette", "ruler", "ink", "patches")
@@ -85,8 +83,5 @@ def _layer(inputs: int, outputs: int, kernel: int) -> nn.Module:
 
 @cache
 def load_detector(device: torch.device, folder: Path = WEIGHTS) -> Detector:
-    with storage.opened(folder, KIND) as saved, seeded(0):
-        detector = Detector()
-        detector.load_state_dict(saved.tensors)
-        noise = torch.rand(1, 3, SIZE, SIZE)
-        return folded(detector, lambda copy: copy(noise).lesion).requires_grad_(False).to(device)
+    network = load_shipped(Detector, folder, KIND, size=SIZE, output=lambda net, noise: net(noise).lesion)
+    return network.to(device)

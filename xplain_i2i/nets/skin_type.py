@@ -7,10 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from xplain_i2i import storage
 from xplain_i2i.data.pixels import resize
-from xplain_i2i.nets.layers import folded
-from xplain_i2i.runtime.devices import seeded
+from xplain_i2i.nets.shipped import load_shipped
 
 WEIGHTS = Path(__file__).parent / "skin_type_weights"
 KIND = "skintype"
@@ -68,8 +66,5 @@ class SkinTypeNet(nn.Module):
 
 @cache
 def load_skin_type_net(device: torch.device, folder: Path = WEIGHTS) -> SkinTypeNet:
-    with storage.opened(folder, KIND) as saved, seeded(0):
-        network = SkinTypeNet()
-        network.load_state_dict(saved.tensors)
-        noise = torch.rand(1, 3, SIZE, SIZE)
-        return folded(network, lambda copy: copy(noise).skin_type).requires_grad_(False).to(device)
+    network = load_shipped(SkinTypeNet, folder, KIND, size=SIZE, output=lambda net, noise: net(noise).skin_type)
+    return network.to(device)

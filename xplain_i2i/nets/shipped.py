@@ -1,0 +1,25 @@
+"""Load a network whose weights ship with the package."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from xplain_i2i import storage
+from xplain_i2i.nets.layers import folded
+from xplain_i2i.runtime.devices import seeded
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def load_shipped(
+    build: Callable[[], Network], folder: Path, kind: str, *, size: int, output: Callable[[Network, Tensor], Tensor]
+) -> Network:
+    """Return the network, frozen and folded. The folding is tried on its `output` for an image of noise."""
+    with storage.opened(folder, kind) as saved, seeded(0):
+        network = build()
+        network.load_state_dict(saved.tensors)
+        noise = torch.rand(1, 3, size, size)
+        return folded(network, lambda copy: output(copy, noise)).requires_grad_(False)
