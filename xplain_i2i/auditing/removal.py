@@ -25,7 +25,13 @@ RADII = torch.linspace(0.45, 1, 45)  # As shares of the way from the middle to a
 MIN_LIT_SHARE = 0.9  # Of a quarter's brightest ring. The vignette starts beyond the last ring that is this bright.
 VIGNETTE_MARGIN, VIGNETTE_SOFTNESS = 0.04, 0.008
 
-MIN_MARK_CONTRAST = 0.03  # As a share of the surroundings' lightness.
+# A contrast is a share of the surroundings' lightness.
+MIN_MARK_CONTRAST = 0.03
+MIN_MARK_CONTRAST_IN_LESION = 0.35  # A lesion's own pattern is full of fainter marks, which must stay.
+MIN_THICK_TICK_CONTRAST = 0.6
+MIN_STROKE_CONTRAST = 0.1
+MAX_STROKE_WIDTH = 0.1  # Of a pen or a thick tick, as a share of the side.
+MAX_INK_YELLOWNESS = 0.02
 MIN_INK_BLUENESS = 0.05
 MIN_VIOLET_RATIO = 1.6  # Of blue to green.
 MAX_BLACK = 0.12
@@ -51,6 +57,15 @@ class _View(NamedTuple):
         lowest = torch.maximum(logits.max() - PLACE_LOGIT_RANGE, logits.quantile(1 - MAX_PLACE_SHARE))
         return _grown(logits > lowest, PLACE_MARGIN)
 
+    def stroke_contrast(self) -> Tensor:
+        """Return how much darker each pixel is than what lies on both sides of it, within a pen's width."""
+        light = blur(self.image, 0.004).mean(0)
+        surroundings = ndimage.grey_closing(light.numpy(), size=1 + int(MAX_STROKE_WIDTH * max(light.shape)))
+        return 1 - light[None] / torch.from_numpy(surroundings).clamp_min(MAX_BLACK)
+
+    def is_violet(self) -> Tensor:
+        return self.image[2:] > MIN_VIOLET_RATIO * self.image[1]
+
     def skin_colour(self, is_doubtful: Tensor) -> Tensor:
         is_skin = ~(self.is_lesion | is_doubtful)[0]
         pixels = self.image[:, is_skin] if is_skin.any() else self.image.flatten(1)
@@ -71,10 +86,15 @@ def remove_vignette(image: Tensor) -> Tensor:
 
 
 def remove_ruler(image: Tensor) -> Tensor:
+    """Erase thin marks near the ruler, and thick black ticks. Ink and the lesion's own pattern stay."""
     view = _View.of(image)
     light = view.image.mean(0, keepdim=True)
-    is_mark = light < (1 - MIN_MARK_CONTRAST) * closed(light[None])[0]
-    return _filled(image, _soft(is_mark & view.is_near("ruler"), 0.004), torch.ones_like(is_mark))
+    min_contrast = torch.where(view.is_lesion, MIN_MARK_CONTRAST_IN_LESION, MIN_MARK_CONTRAST)
+    surroundings = closed(light[None])[0]
+    is_thin_mark = (light < (1 - min_contrast) * surroundings) & (surroundings > MAX_BLACK)
+    is_thick_tick = (view.stroke_contrast() > MIN_THICK_TICK_CONTRAST) & ~view.is_lesion
+    is_tick = (is_thin_mark | _grown(is_thick_tick, 0.01)) & view.is_near("ruler") & ~view.is_violet()
+    return _filled(image, _soft(is_tick, 0.004), torch.ones_like(is_tick))
 
 
 def remove_ink(image: Tensor) -> Tensor:
@@ -82,9 +102,17 @@ def remove_ink(image: Tensor) -> Tensor:
     view = _View.of(image)
     relative = (view.image + 0.02) / (view.skin_colour(view.is_near("ink")) + 0.02)
     is_bluer = relative[2] - relative[:2].mean(0) > MIN_INK_BLUENESS
-    is_violet = view.image[2] > MIN_VIOLET_RATIO * view.image[1]
-    is_ink = torch.where(view.is_lesion, is_violet, is_bluer) & (view.image[2] > MAX_BLACK)
-    return _filled(image, _soft(is_ink, 0.015), ~view.is_lesion)
+    is_ink = torch.where(view.is_lesion, view.is_violet(), is_bluer | _is_pen_stroke(view, relative))
+    return _filled(image, _soft(is_ink & (view.image[2] > MAX_BLACK), 0.015), ~view.is_lesion)
+
+
+def _is_pen_stroke(view: _View, relative_to_skin: Tensor) -> Tensor:
+    """Find grey and maroon ink: dark strokes, wider than a hair and not brown, on which the detector sees ink."""
+    is_not_brown = relative_to_skin[1] - relative_to_skin[2] < MAX_INK_YELLOWNESS
+    is_dark = (view.stroke_contrast()[0] > MIN_STROKE_CONTRAST) & is_not_brown
+    is_stroke = ndimage.binary_opening(is_dark.numpy(), np.ones((3, 3)))
+    is_seen = view.places[ARTIFACTS.index("ink")].numpy() > 0
+    return torch.from_numpy(ndimage.binary_propagation(is_stroke & is_seen, mask=is_stroke))
 
 
 def remove_patch(image: Tensor) -> Tensor:

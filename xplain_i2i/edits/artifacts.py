@@ -13,6 +13,8 @@ from torch import Tensor
 from xplain_i2i.data.pixels import resize, size_of
 
 QUARTER_TURN = math.pi / 2
+SHORT_SCALE_SHARE = 0.6
+RULER_TRIES = 3
 STICKER_COLOURS = [(0.05, 0.55, 0.85), (0.9, 0.8, 0.1), (0.25, 0.65, 0.35), (0.95, 0.55, 0.2), (0.85, 0.15, 0.15)]
 
 Drawing = Callable[[Tensor, np.random.Generator], Tensor]
@@ -30,25 +32,52 @@ def add_vignette(image: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def add_ruler(image: Tensor, rng: np.random.Generator) -> Tensor:
-    """Draw a row of dark ticks near one edge, of which every fifth may be longer. Most have a base line too."""
+    """Draw dark ticks near one edge. Of a few such rulers, keep the one that shows best, as a photographer would."""
+    draw = _short_scale if rng.random() < SHORT_SCALE_SHARE else _ticks_across_the_frame
+    light = image.mean(0)
+    marks = max((draw(image, rng) for _ in range(RULER_TRIES)), key=lambda marks: float((marks * light).sum()))
+    return image * (1 - rng.uniform(0.65, 0.95) * marks)
+
+
+def _short_scale(image: Tensor, rng: np.random.Generator) -> Tensor:
+    """Return a centimetre of fine ticks, of which every fifth may be longer. Most have a base line too."""
     along, across = axes(image, rng.integers(4) * QUARTER_TURN + rng.normal(0, 0.25))
     room = float(across[[0, -1]].abs().amax(1).min().minimum(across.max()))
     farthest = 1.0 if rng.random() < 0.3 else 0.8
     above_base = float(rng.uniform(0.65, 0.92) * min(room, farthest)) - across
 
     along = along + rng.normal(0, 0.1)
-    ticks_each_way, half_width = int(rng.integers(5, 11)), rng.uniform(0.003, 0.007)
+    ticks_each_way, half_width = int(rng.integers(5, 11)), rng.uniform(0.003, 0.006)
     spacing = rng.uniform(0.35, 0.6) / ticks_each_way
+    is_on_scale = along.abs() <= ticks_each_way * spacing + half_width
+    marks = _ticks(image, along, above_base, spacing, rng.uniform(0.03, 0.07), half_width, rng)
+    if rng.random() < 0.8:
+        marks = marks.maximum(stroke(image, above_base, half_width))
+    return marks * is_on_scale
+
+
+def _ticks_across_the_frame(image: Tensor, rng: np.random.Generator) -> Tensor:
+    """Return long, sparse ticks that run out of the frame at both ends, as at a higher magnification."""
+    side = rng.integers(4) * QUARTER_TURN
+    along, across = axes(image, side + rng.normal(0, 0.3))
+    above_base = rng.uniform(0.85, 1) * float(axes(image, side)[1].max()) - across
+    spacing, length, half_width = rng.uniform(0.09, 0.16), rng.uniform(0.07, 0.12), rng.uniform(0.005, 0.009)
+    return _ticks(image, along, above_base, spacing, length, half_width, rng)
+
+
+def _ticks(
+    image: Tensor,
+    along: Tensor,
+    above_base: Tensor,
+    spacing: float,
+    length: float,
+    half_width: float,
+    rng: np.random.Generator,
+) -> Tensor:
     nearest_tick = (along / spacing).round()
-    is_fifth = nearest_tick % 5 == 0
-    tick_length = rng.uniform(0.03, 0.08) * (1 + rng.choice([0, 0.6, 0.8]) * is_fifth)
-    beside_ticks = stroke(image, above_base - tick_length / 2, tick_length / 2)
-    marks = stroke(image, along - nearest_tick * spacing, half_width) * beside_ticks
-    marks *= nearest_tick.abs() <= ticks_each_way
-    if rng.random() < 0.7:
-        base_line = stroke(image, above_base, half_width) * (along.abs() <= ticks_each_way * spacing)
-        marks = marks.maximum(base_line)
-    return image * (1 - rng.uniform(0.55, 0.9) * marks)
+    lengths = length * (1 + rng.choice([0, 0.6, 0.8]) * (nearest_tick % 5 == 0))
+    beside_ticks = stroke(image, above_base - lengths / 2, lengths / 2)
+    return stroke(image, along - nearest_tick * spacing, half_width) * beside_ticks
 
 
 def add_ink(image: Tensor, rng: np.random.Generator) -> Tensor:
