@@ -18,7 +18,8 @@ from markupsafe import Markup
 from xplain_i2i import storage
 from xplain_i2i.data.digests import digest_of
 from xplain_i2i.display import html
-from xplain_i2i.display.sheet import Sheet, printable
+from xplain_i2i.display.letters import printable
+from xplain_i2i.display.sheet import Sheet
 from xplain_i2i.errors import XplainError
 from xplain_i2i.explainer import PendingExplanations
 from xplain_i2i.overviews.collecting import Collector

@@ -81,7 +81,7 @@ def sheet(audit: AuditTables) -> Sheet:
     )
     if ITA.name in audit.variables:
         caption += f" {SKIN_CAVEAT}"
-    sections.append(Section("The tests", caption, table=audit.findings[TEST_COLUMNS][:MAX_TABLE_ROWS]))
+    sections.append(Section("The tests", caption, table=audit.findings[TEST_COLUMNS][:MAX_TABLE_ROWS], is_folded=True))
     return Sheet("Findings", summary, audit.notes + errors[:MAX_ERRORS], sections)
 
 
@@ -222,4 +222,4 @@ def _error_rate_section(subgroups: pd.DataFrame, findings: pd.DataFrame) -> Sect
     if len(findings):
         rates = rates[rates["attribute"].isin(findings["attribute"])]
     caption = "With 95% intervals. subgroups.csv has every attribute."
-    return Section("Error rates by subgroup", caption, table=rates[:MAX_TABLE_ROWS])
+    return Section("Error rates by subgroup", caption, table=rates[:MAX_TABLE_ROWS], is_folded=True)

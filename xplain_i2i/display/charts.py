@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.typing import ColorType
 
+from xplain_i2i.display import letters
 from xplain_i2i.display.figure import DOTS_PER_INCH, NotebookFigure
-from xplain_i2i.display.sheet import printable, shortened
+from xplain_i2i.display.letters import printable, shortened
 
 # These were chosen by eye.
 MAX_LABEL_LETTERS = 28
@@ -43,7 +44,7 @@ def legend(figure: Figure, panel: Axes, title: str | None = None) -> None:
     """Widen the figure, and put this panel's legend to the right of all its panels."""
     handles, labels = panel.get_legend_handles_labels()
     columns = 1 + len(labels) // MAX_LEGEND_ROWS
-    column_inches = LEGEND_MARKER_INCHES + LEGEND_LETTER_INCHES * max(map(len, labels), default=0)
+    column_inches = LEGEND_MARKER_INCHES + LEGEND_LETTER_INCHES * max(map(letters.columns, labels), default=0)
     figure.set_figwidth(figure.get_figwidth() + columns * column_inches)
     figure.legend(
         handles,

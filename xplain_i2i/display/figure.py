@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.text import Text
 
-from xplain_i2i.display.layout import BAR_HEIGHT, TILE_WIDTH, viewable_layout
+from xplain_i2i.display.fonts import add_missing_fonts
+from xplain_i2i.display.layout import BAR_HEIGHT, viewable_layout
+from xplain_i2i.display.letters import printable, shortened
 from xplain_i2i.display.maps import as_bytes
-from xplain_i2i.display.sheet import Sheet, printable, shortened
+from xplain_i2i.display.sheet import Sheet
 
 # These were chosen by eye. Lengths are in inches.
 DOTS_PER_INCH = 100
@@ -32,6 +36,11 @@ TEXT_AS_TEXT: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "non
 
 class NotebookFigure(Figure):
     """A figure that shows itself in a notebook even if pyplot was never imported, and whose text stays text."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        for text in self.findobj(Text):
+            add_missing_fonts(text)
+        super().draw(renderer)
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with rc_context(TEXT_AS_TEXT):
@@ -58,7 +67,7 @@ def draw(sheet: Sheet) -> Figure:
         figure.add_artist(Rectangle(corner, box.width, BAR_HEIGHT, color=box.colour, linewidth=0, transform=inches))
     for picture in layout.pictures:
         bottom = height - picture.y - picture.height
-        axes = figure.add_axes((picture.x / width, bottom / height, TILE_WIDTH / width, picture.height / height))
+        axes = figure.add_axes((picture.x / width, bottom / height, picture.width / width, picture.height / height))
         axes.imshow(as_bytes(picture.image), interpolation="lanczos")
         axes.set_axis_off()
     for text in layout.texts:

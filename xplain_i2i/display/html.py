@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # These were chosen by eye, to keep a page small and sharp.
 MAX_SIDE = 384
+MIN_LEAD_SIDE = 190  # A smaller picture under a headline is enlarged by a whole factor.
 MAX_LOSSLESS_SIDE = 128
 JPEG_QUALITY = 92
 PNG_EFFORT = 3
@@ -43,13 +45,18 @@ def page(title: str, sheets: Sequence[Sheet | Markup]) -> str:
 @cache
 def _templates() -> Environment:
     templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.filters |= {"data_uri": _data_uri, "chart_uri": _chart_uri, "cell": _cell}
+    templates.filters |= {"data_uri": _data_uri, "chart_uri": _chart_uri, "cell": _cell, "lead_width": _lead_width}
     return templates
 
 
-def _data_uri(image: np.ndarray, lossless: bool = True) -> str:
+def _lead_width(image: np.ndarray) -> int:
+    return image.shape[1] * math.ceil(MIN_LEAD_SIDE / max(image.shape[:2]))
+
+
+def _data_uri(image: np.ndarray, lossless: bool = True, at_full_size: bool = False) -> str:
     picture = Image.fromarray(as_bytes(image))
-    picture.thumbnail((MAX_SIDE, MAX_SIDE))
+    if not at_full_size:
+        picture.thumbnail((MAX_SIDE, MAX_SIDE))
     buffer = io.BytesIO()
     kind = "png" if lossless and max(picture.size) <= MAX_LOSSLESS_SIDE else "jpeg"
     picture.save(buffer, kind, compress_level=PNG_EFFORT, quality=JPEG_QUALITY, subsampling=0)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from xplain_i2i.display.sheet import printable
+from xplain_i2i.display.letters import printable
 
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}

@@ -7,6 +7,8 @@ RED, BLUE = (0.85, 0.1, 0.1), (0.1, 0.35, 0.9)
 DARKEST_GREY = 0.35  # An image under an overlay is lightened, so that the colours stand out.
 MAX_OPACITY = 0.75
 SIDE_PER_LINE_WIDTH = 200
+CHANGE_BLUR = 0.018  # As a share of the side.
+IMAGE_UNDER_HEAT = 0.3
 
 
 def as_bytes(image: np.ndarray) -> np.ndarray:
@@ -15,11 +17,21 @@ def as_bytes(image: np.ndarray) -> np.ndarray:
     return (rgb.clip(0, 1) * 255).round().astype(np.uint8)
 
 
-def heat(values: np.ndarray, top: float) -> np.ndarray:
-    """Colour the values from black at zero to yellow at `top`."""
+def change(image: np.ndarray, edited: np.ndarray) -> np.ndarray:
+    """Return the mean change round each pixel. Single pixels would show speckle, and not where the edit works."""
+    from scipy.ndimage import gaussian_filter  # SciPy takes a while to import.
+
+    per_pixel = np.abs(np.asarray(edited - image)).mean(axis=-1)
+    return gaussian_filter(per_pixel, CHANGE_BLUR * max(per_pixel.shape))
+
+
+def heat(image: np.ndarray, values: np.ndarray, top: float) -> np.ndarray:
+    """Colour the values from dark at zero to yellow at `top`. Where they are low, the image shows through in grey."""
     from matplotlib import colormaps  # Matplotlib takes a second to import.
 
-    return colormaps["inferno"](values / top)[..., :3]
+    shares = (values / top).clip(0, 1)
+    grey = IMAGE_UNDER_HEAT * image.mean(axis=-1, keepdims=True)
+    return colormaps["inferno"](shares)[..., :3] + grey * (1 - shares[..., None]) ** 2
 
 
 def overlay(image: np.ndarray, signed: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """A description of what to show, which the figure and the HTML view both draw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
+
+from xplain_i2i.display.letters import shortened
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -13,21 +15,8 @@ if TYPE_CHECKING:
 # These were chosen by eye, to fit a tile's width.
 BAR_LETTERS = 20
 MIN_BAR_LABEL_LETTERS = 11
-TAIL_SHARE = 3 / 8  # How much of a shortened name comes from its end.
 
 Mark = Literal["plain", "focus", "failed"]
-
-
-def printable(text: str) -> str:
-    """Escape the bytes of a file name in an old encoding, which no table, page or figure can hold."""
-    return text.encode(errors="backslashreplace").decode()
-
-
-def shortened(text: str, longest: int) -> str:
-    """Cut in the middle, since long names often differ only at one end."""
-    tail = int(longest * TAIL_SHARE)
-    head = longest - tail - 1
-    return text if len(text) <= longest else f"{text[:head]}…{text[-tail:]}"
 
 
 @dataclass(frozen=True)
@@ -41,9 +30,8 @@ class Bar:
     is_against: bool = False
     """Whether it stands for a step down, which has another colour."""
 
-    @property
-    def short_label(self) -> str:
-        return shortened(self.label, max(MIN_BAR_LABEL_LETTERS, BAR_LETTERS - len(self.value)))
+    def short_label(self, tiles_wide: float = 1.0) -> str:
+        return shortened(self.label, max(MIN_BAR_LABEL_LETTERS, int(tiles_wide * BAR_LETTERS) - len(self.value)))
 
 
 @dataclass(frozen=True)
@@ -75,6 +63,11 @@ class Section:
     table: pd.DataFrame | None = None
     sliders: Sequence[Slider] = ()
     """A section that has any appears in HTML only."""
+    is_folded: bool = False
+    """Whether a page shows only its title until that is clicked."""
+
+    def folded(self) -> "Section":
+        return replace(self, is_folded=True)
 
 
 @dataclass(frozen=True)
@@ -83,3 +76,10 @@ class Sheet:
     summary: Sequence[str] = ()
     warnings: Sequence[str] = ()
     sections: Sequence[Section] = ()
+    headline: str = ""
+    """The one sentence that matters most. It comes first."""
+    lead: Sequence[Tile] = ()
+    """A few tiles that follow the headline, with their pictures at full size."""
+
+    def without_folded(self) -> "Sheet":
+        return replace(self, sections=[section for section in self.sections if not section.is_folded])

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from xplain_i2i.display.sheet import printable
+from xplain_i2i.display.letters import printable
 from xplain_i2i.errors import XplainError, XplainWarning
 from xplain_i2i.overviews.overview import Example, Overview
 from xplain_i2i.results import Explanation, Failure

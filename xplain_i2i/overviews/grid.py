@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from xplain_i2i.display import maps
 from xplain_i2i.display.figure import NotebookFigure
 from xplain_i2i.display.layout import INK, LETTER_WIDTH, MARK_COLOURS, POINTS_PER_INCH
-from xplain_i2i.display.sheet import printable, shortened
+from xplain_i2i.display.letters import printable, shortened
 from xplain_i2i.errors import XplainError
 from xplain_i2i.results import Counterfactual, Explanation, Failure
 from xplain_i2i.results.tiles import Tiles

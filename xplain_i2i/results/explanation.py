@@ -9,7 +9,8 @@ import pandas as pd
 
 from xplain_i2i import storage
 from xplain_i2i.display import html
-from xplain_i2i.display.sheet import Section, Sheet, printable
+from xplain_i2i.display.letters import printable
+from xplain_i2i.display.sheet import Section, Sheet, Tile
 from xplain_i2i.errors import check_choice
 from xplain_i2i.results import codec
 from xplain_i2i.results.counterfactual import Counterfactual, Sweep
@@ -90,10 +91,11 @@ class Explanation(HasPictures):
         outcomes = [breakdown.outcome for breakdown in self.breakdowns.values()]
         return " ".join([f"{verdict}.", *outcomes[:1]])
 
-    def plot(self) -> "Figure":
+    def plot(self, brief: bool = False) -> "Figure":
+        """Draw the whole explanation. A brief figure leaves out what a page folds away."""
         from xplain_i2i.display.figure import draw  # Matplotlib takes a second to import.
 
-        return draw(self.sheet())
+        return draw(self.sheet().without_folded() if brief else self.sheet())
 
     def save(self, path: storage.PathLike) -> Path:
         """Write to a folder that is new, is empty, or holds an earlier explanation."""
@@ -138,13 +140,31 @@ class Explanation(HasPictures):
         return lines
 
     def sheet(self) -> Sheet:
-        sections = [breakdown.section(self.image, self.mask) for breakdown in self.breakdowns.values()]
+        """It reads from the top: the sentence, the image beside its counterfactual, and then the reasons."""
+        headline, *remarks = self.summary()
+        reasons = [breakdown.section(self.image, self.mask) for breakdown in self.breakdowns.values()]
+        details = reasons[1:]
         if self.neighbours:
-            sections.append(neighbour_section(self.image, self.neighbours))
-        return Sheet(printable(Path(self.name).name), self.summary(), self.warnings, sections + self._sections())
+            details.append(neighbour_section(self.image, self.neighbours))
+        details += self._sections()
+
+        sections = reasons[:1]
+        if remarks:
+            sections.append(Section("More on this decision", "\n".join(remarks)))
+        sections += [section.folded() for section in details]
+        return Sheet(printable(Path(self.name).name), [], self.warnings, sections, headline, self._lead())
+
+    def _lead(self) -> list[Tile]:
+        """Show the edit that the sentence is about. Failing that, show the nearest flip, or else the map."""
+        flips = sorted((edit for edit in self.edits() or [] if edit.flipped), key=lambda edit: edit.distance)
+        edits = [*(breakdown.edit for breakdown in self.breakdowns.values()), *flips]
+        if edits:
+            return self._tiles.beside_edit(edits[0])
+        return self._tiles.beside_saliency(self.saliency, self._saliency_key)
 
     def _sections(self) -> list[Section]:
-        return [Section("Saliency", self._saliency_key, [self._tiles.input(self.saliency)])]
+        """Return the method's own sections, which a page folds away."""
+        return []
 
     @property
     def _tiles(self) -> Tiles:
@@ -154,7 +174,7 @@ class Explanation(HasPictures):
     def _saliency_key(self) -> str:
         if not self.saliency.any():
             return "There is no saliency map."
-        return f"Under the input, red supports {self.target} and blue opposes it."
+        return f"In the saliency map, red supports {self.target} and blue opposes it."
 
 
 def save_explanation(explanation: Explanation, path: storage.PathLike, origin: str | None = None) -> Path:

@@ -75,13 +75,13 @@ class Breakdown:
         steps = [step(one.part, levels[row], levels[row + 1], one.effect) for row, one in enumerate(drawn)]
         waterfall = [step("input", 0, levels[0], levels[0]), *steps, step("whole edit", 0, levels[-1], levels[-1])]
         tiles = [
-            Tile("Input", [image if mask is None else maps.outlined(image, mask, OUTLINE_COLOUR)]),
-            Tile(f"Whole edit, to {self.edit.target}", [self.edit.image], caption=self.edit.verdict),
             Tile("Log-odds", bars=waterfall),
+            Tile("Input", [image if mask is None else maps.outlined(image, mask, OUTLINE_COLOUR)]),
         ]
         for reason in drawn:
             pictures = [] if reason.image is None else [reason.image]
             tiles.append(Tile(f"{reason.part.capitalize()} {reason.effect:+.1f}", pictures, caption=reason.words))
+        tiles.append(Tile("Whole edit", [self.edit.image]))
         key = "No object stands out, so the whole surface counts as one." if mask is None else "The object is outlined."
         caption = f"Each part of the edit is drawn alone. Their effects add up to the whole edit's. {key}"
         return Section(f"Reasons: what moves it toward {self.edit.target}", caption, tiles)

@@ -33,16 +33,30 @@ class Tiles:
     probabilities: pd.Series
 
     def input(self, saliency: np.ndarray) -> Tile:
-        likeliest = self.probabilities.nlargest(CLASSES_UNDER_INPUT)
-        bars = [Bar(str(name), probability, f"{probability:.0%}") for name, probability in likeliest.items()]
-        return Tile("Input", [self.image, maps.overlay(self.image, saliency)], bars)
+        return Tile("Input", [self.image, maps.overlay(self.image, saliency)], _likeliest(self.probabilities))
+
+    def beside_edit(self, edit: Counterfactual) -> list[Tile]:
+        """Return the input, one edit of it, and what that edit changed."""
+        heat_maps = self.heat_maps([edit.image])
+        heading = f"Edited to {edit.target}" if edit.flipped else f"Edited toward {edit.target}"
+        return [
+            Tile("Input", [self.image], _likeliest(self.probabilities)),
+            Tile(heading, [edit.image], _likeliest(edit.probabilities), edit.verdict, _mark_of(edit)),
+            Tile("What changed", heat_maps.images, caption=heat_maps.key.capitalize()),
+        ]
+
+    def beside_saliency(self, saliency: np.ndarray, key: str) -> list[Tile]:
+        return [
+            Tile("Input", [self.image], _likeliest(self.probabilities)),
+            Tile("Saliency", [maps.overlay(self.image, saliency)], caption=key),
+        ]
 
     def heat_maps(self, edited: Sequence[np.ndarray]) -> HeatMaps:
         """Show what each edit changed, all on one scale."""
-        changes = [np.abs(image - self.image).mean(axis=-1) for image in edited]
+        changes = [maps.change(self.image, image) for image in edited]
         top = max([MIN_HEAT_RANGE, *(float(np.quantile(change, HEAT_QUANTILE)) for change in changes)])
-        key = f"what changed (black: nothing; yellow: {top:.0%} of the brightness range or more)"
-        return HeatMaps([maps.heat(change, top) for change in changes], key)
+        key = f"grey is no change, and yellow is {top:.0%} of the brightness range or more"
+        return HeatMaps([maps.heat(self.image, change, top) for change in changes], key)
 
     def probability_bar(self, name: str, after: pd.Series) -> Bar:
         return Bar("probability", after[name], f"{100 * self.probabilities[name]:.0f} → {after[name]:.0%}")
@@ -56,9 +70,8 @@ class Tiles:
         tiles = [Tile("Input", [self.image])]
         for edit, heat_map, note in zip(edits, heat_maps.images, notes, strict=True):
             bars = [distance_bar(edit.distance, largest), self.probability_bar(edit.target, edit.probabilities)]
-            mark: Mark = "plain" if edit.flipped and edit.sound is not False else "failed"
-            tiles.append(Tile(edit.target, [edit.image, heat_map], bars, note, mark))
-        return Section(title, f"{caption} {VERDICT_KEY} Below each, {heat_maps.key}.", tiles)
+            tiles.append(Tile(edit.target, [edit.image, heat_map], bars, note, _mark_of(edit)))
+        return Section(title, f"{caption} {VERDICT_KEY} Below each is what changed: {heat_maps.key}.", tiles)
 
     def slider_sections(self, edits: Sequence[Counterfactual], sweeps: Mapping[str, Sweep]) -> list[Section]:
         """Return a section with a slider for each edit that has a sweep, or no section if none has."""
@@ -83,6 +96,15 @@ class Tiles:
         bars = [distance, self.probability_bar(target, probabilities)]
         mark: Mark = "focus" if prediction == target else "plain"
         return Tile(target, [image], bars, f"Classifier says {prediction}", mark)
+
+
+def _likeliest(probabilities: pd.Series) -> list[Bar]:
+    likeliest = probabilities.nlargest(CLASSES_UNDER_INPUT)
+    return [Bar(str(name), probability, f"{probability:.0%}") for name, probability in likeliest.items()]
+
+
+def _mark_of(edit: Counterfactual) -> Mark:
+    return "plain" if edit.flipped and edit.sound is not False else "failed"
 
 
 def distance_bar(distance: float, largest: float) -> Bar:

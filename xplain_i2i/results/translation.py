@@ -92,8 +92,8 @@ class TranslationExplanation(Explanation):
         for name, heat_map in zip(names, heat_maps.images, strict=True):
             tiles.append(self._translation_tile(name, heat_map))
         caption = (
-            f"Below each, {heat_maps.key}. Distance is the mean change of a pixel. Probability is the classifier's for "
-            f"that class, before and after. {self._saliency_key}"
+            f"Below each is what changed: {heat_maps.key}. Distance is the mean change of a pixel. Probability is the "
+            f"classifier's for that class, before and after. {self._saliency_key}"
         )
         return Section("The image redrawn as each class", caption, tiles)
 
