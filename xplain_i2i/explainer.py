@@ -117,6 +117,11 @@ def query_together(cases: Sequence[Case], images: Sequence[Tensor], rough: bool 
     return np.split(probabilities, ends[:-1])
 
 
+def may_be_rough(cases: Iterable[Case]) -> bool:
+    """Tell whether a batch that only steers these cases' searches may have rough answers."""
+    return all(case.query.may_be_rough for case in cases)
+
+
 @dataclass(frozen=True)
 class Request:
     """What the caller asked about each image, with the classes as positions."""

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SIZE, lesion_logits, network, wrap
+from helpers import SIZE, lesion_logits
 
 import xplain_i2i as xi
-from xplain_i2i.classifier import precision
 from xplain_i2i.saliency.explainer import SaliencyExplainer
 
 
@@ -55,15 +54,3 @@ def test_the_map_can_be_skipped_and_the_edits_have_a_map_of_their_own(backend, c
     edit = without.edits()[0]
     assert without.edit_map(edit.target).mean() == pytest.approx(edit.distance, abs=1e-6)
     assert without.edit_map().shape == without.saliency.shape and without.edit_map().any()
-
-
-@pytest.mark.parametrize("is_faster", [True, False])
-def test_only_the_search_uses_bfloat16_and_only_where_it_is_faster(translator, unseen, monkeypatch, is_faster):
-    monkeypatch.setattr(precision, "may_gain_from_bfloat16", lambda _: True)
-    monkeypatch.setattr(precision, "_seconds", lambda ask, images, in_bfloat16: 1 + (in_bfloat16 != is_faster))
-    model, types = network(), []
-    explainer = xi.TranslationExplainer(wrap(model, translator.classes), translator, 200)
-    model.register_forward_hook(lambda _, images, scores: types.extend([scores.dtype] * len(scores)))
-    queries = explainer.explain(unseen.images[1]).queries
-    rough = 63 * is_faster
-    assert types == [torch.float32] * (queries - rough) + [torch.bfloat16] * rough

@@ -9,6 +9,7 @@ import numpy as np
 from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.abele.examples import covered
 from xplain_i2i.abele.space import Point, Space
+from xplain_i2i.counterfactuals.confirming import settle
 from xplain_i2i.counterfactuals.goal import Goal
 from xplain_i2i.counterfactuals.rays import Ray, Trial, narrow
 from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, verify
@@ -41,7 +42,7 @@ class _CodeRay(Ray):
         weaker = np.linspace(1, 0, LIMIT_STEPS, endpoint=False)
         stronger = np.linspace(1, MAX_STRENGTH, LIMIT_STEPS)
         super().__init__(goal, self._decode, self._last_allowed(weaker), self._last_allowed(stronger))
-        self.tried[1.0] = goal.add(point.edited, point.probabilities)
+        self.tried[1.0] = goal.add(point.edited, point.probabilities, point.is_rough)
 
     def code_at(self, strength: float) -> np.ndarray:
         if strength == 1:
@@ -88,7 +89,9 @@ class CounterSearch:
             goal.add(Edited.unmoved(space.case.image[None]), space.case.probabilities)
             return goal, []
         nearest = max(space.points, key=lambda point: point.margins[target])
-        return goal, [_CodeRay(goal, space, Rule([], space.case.classes[target], space.code), nearest)]
+        ray = _CodeRay(goal, space, Rule([], space.case.classes[target], space.code), nearest)
+        settle([goal])
+        return goal, [ray]
 
     def results(self) -> list[CounterExemplar]:
         """Return one for each class that was reached, those whose rules the image breaks least first."""
@@ -97,7 +100,7 @@ class CounterSearch:
             best = goal.best()
             for ray in rays:
                 strength = ray.strength_of(best)
-                if strength is not None:
+                if strength is not None and best.flips:
                     found.append(CounterExemplar(ray.rule, ray.code_at(strength), goal.counterfactual()))
         return sorted(found, key=lambda counter: (len(counter.rule.broken), counter.counterfactual.distance))
 

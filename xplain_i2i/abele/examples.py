@@ -1,5 +1,6 @@
 """Choose exemplars from the judged points, and draw the sliders and the rules' strips."""
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -50,7 +51,17 @@ def exemplars(space: Space, rule: Rule, count: int, counters: list[Counterfactua
         if gap_to_nearest_chosen.max() == 0:
             break
         chosen_rows.append(int(gap_to_nearest_chosen.argmax()))
-    return [points[row - len(shown)] for row in chosen_rows[len(shown) :]]
+    return _with_exact_answers(space, [points[row - len(shown)] for row in chosen_rows[len(shown) :]])
+
+
+def _with_exact_answers(space: Space, points: list[Point]) -> list[Point]:
+    """Ask again about the exemplars that were judged roughly, and drop any that then loses its class."""
+    case = space.case
+    case.query.held.pop(case.prediction, None)
+    rough = [point for point in points if point.is_rough]
+    answers = dict(zip(rough, case.query(torch.stack([point.image for point in rough])), strict=True)) if rough else {}
+    exact = [replace(point, probabilities=answers.get(point, point.probabilities), is_rough=False) for point in points]
+    return [point for point in exact if point.margins[case.prediction] > CLEAR_MARGIN]
 
 
 def sweeps(space: Space, codes: list[np.ndarray], counters: list[Counterfactual]) -> dict[str, Sweep]:

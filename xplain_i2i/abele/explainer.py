@@ -14,6 +14,7 @@ from xplain_i2i.abele.space import Point, Space, query_codes
 from xplain_i2i.abele.surrogate import Fit, fit_surrogate
 from xplain_i2i.attribute import Attribute
 from xplain_i2i.classifier.wrapper import Classifier
+from xplain_i2i.counterfactuals.confirming import allow_rough_answers
 from xplain_i2i.counterfactuals.goal import DEFAULT_ODDS, check_odds
 from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.sources import ImageSource
@@ -23,7 +24,7 @@ from xplain_i2i.reasons.reasoner import MAX_QUERIES_PER_CLASS, Reasoner, Reasons
 from xplain_i2i.reasons.scene import Scene
 from xplain_i2i.results import AbeleExplanation, Counterfactual
 from xplain_i2i.results.counterfactual import shortfalls
-from xplain_i2i.results.rules import Surrogate
+from xplain_i2i.results.rules import Rule, Surrogate
 from xplain_i2i.saliency.explainer import ExplainerWithMap
 from xplain_i2i.saliency.search import QUERIES as MAP_QUERIES
 from xplain_i2i.saliency.search import SaliencyMap
@@ -119,6 +120,7 @@ class AbeleExplainer(ExplainerWithMap[AbeleExplanation]):
         if not self.autoencoder.edits:  # Only a decoder that edits gives back the image itself for its own code.
             query_codes(spaces, [space.code[None] for space in spaces])
 
+        allow_rough_answers(cases, self.exemplars)
         fidelity_queries = min(int(FIDELITY_SHARE * self.max_queries), MAX_FIDELITY_QUERIES)
         saliency_queries = self._map_reserve(SALIENCY_SHARE)
         for_classes = max(MIN_COUNTER_QUERIES, COUNTER_QUERIES_PER_CLASS * len(self._order))
@@ -137,11 +139,15 @@ class AbeleExplainer(ExplainerWithMap[AbeleExplanation]):
         ]
         counters.search(searches, self.autoencoder)
         reasons = self._reasons(searches, scenes, keep=saliency_queries // 2)
+        alike = [self._exemplars(search, fit.surrogate) for search, fit in zip(searches, fits, strict=True)]
         maps = self._maps(cases)
-        return [
-            self._result(searches[row], gauges[row], fits[row].surrogate, fidelities[row], reasons[case], maps[row])
-            for row, case in enumerate(cases)
-        ]
+        surrogates = [fit.surrogate for fit in fits]
+        found = zip(searches, alike, gauges, surrogates, fidelities, reasons.values(), maps, strict=True)
+        return [self._result(*parts) for parts in found]
+
+    def _exemplars(self, search: counters.CounterSearch, surrogate: Surrogate) -> list[Point]:
+        unlike = [counter.counterfactual for counter in search.results()]
+        return examples.exemplars(search.space, _own_rule(surrogate), self.exemplars, unlike)
 
     def _reasons(
         self, searches: list[counters.CounterSearch], scenes: dict[Case, Scene], keep: int
@@ -156,6 +162,7 @@ class AbeleExplainer(ExplainerWithMap[AbeleExplanation]):
     def _result(
         self,
         search: counters.CounterSearch,
+        alike: list[Point],
         gauge: Gauge,
         surrogate: Surrogate,
         fidelity: _Fidelity,
@@ -166,8 +173,7 @@ class AbeleExplainer(ExplainerWithMap[AbeleExplanation]):
         counterfactual_rules = [counter.rule for counter in found]
         unlike = [counter.counterfactual for counter in found]
         unlike_codes = [counter.code for counter in found]
-        own_rule = next(rule for rule in surrogate.rules() if not rule.broken)
-        alike = examples.exemplars(space, own_rule, self.exemplars, unlike)
+        own_rule = _own_rule(surrogate)
 
         warnings = self.autoencoder.warnings(case.image, [case.classes[label] for label in case.toward])
         warnings += _reconstruction_warnings(space) + fidelity.warnings
@@ -192,6 +198,10 @@ class AbeleExplainer(ExplainerWithMap[AbeleExplanation]):
             fidelity_points=fidelity.point_count,
             strips=examples.strips(space, [own_rule, *counterfactual_rules], gauge),
         )
+
+
+def _own_rule(surrogate: Surrogate) -> Rule:
+    return next(rule for rule in surrogate.rules() if not rule.broken)
 
 
 def _stacked(codes: list[np.ndarray], space: Space) -> np.ndarray:

@@ -14,6 +14,7 @@ from scipy.special import expit, softmax
 from xplain_i2i.abele.space import Point, Space, query_codes
 from xplain_i2i.abele.surrogate import MIN_PROBABILITY, smooth_estimates
 from xplain_i2i.errors import XplainError, check_count
+from xplain_i2i.explainer import may_be_rough
 from xplain_i2i.stats import margins
 
 # The default search's constants were chosen by eye. A "way" is a share of the distance to a real code.
@@ -73,7 +74,7 @@ def explore(spaces: Sequence[Space], settings: Neighbourhood, budget: int, odds:
         for space, own_codes in zip(spaces, codes, strict=True):
             queries_left = last_query[space] - space.case.query.spent
             affordable.append(space.only_new(space.only_valid(own_codes))[:queries_left])
-        query_codes(spaces, affordable)
+        query_codes(spaces, affordable, may_be_rough(space.case for space in spaces))
 
     prior_count = round(budget * settings.random_share)
     if prior_count:

@@ -35,6 +35,8 @@ class Point:
     flow: Tensor
     probabilities: np.ndarray
     distance: float
+    is_rough: bool
+    """Whether the answer came in lower precision. Such a point must be confirmed before it is shown."""
 
     @property
     def image(self) -> Tensor:
@@ -149,7 +151,7 @@ class _Drawn(NamedTuple):
     flow: Tensor
 
 
-def query_codes(spaces: Sequence[Space], codes: Sequence[np.ndarray]) -> None:
+def query_codes(spaces: Sequence[Space], codes: Sequence[np.ndarray], rough: bool = False) -> None:
     """Decode each space's codes, ask the classifier about all of them together, and add the points to their spaces."""
     drawn: list[_Drawn] = []
     for space, own_codes in zip(spaces, codes, strict=True):
@@ -161,10 +163,10 @@ def query_codes(spaces: Sequence[Space], codes: Sequence[np.ndarray]) -> None:
     for rows in first_case.query.chunks(len(drawn), first_case.image):
         chunk = drawn[rows]
         images = torch.stack([item.half_image for item in chunk]).float()
-        answers = query_together([item.space.case for item in chunk], images.split(1))
+        answers = query_together([item.space.case for item in chunk], images.split(1), rough)
         for item, image, probabilities in zip(chunk, images, answers, strict=True):
             change = float(distance(image, item.space.case.image))
-            item.space.add(Point(item.code, item.half_image, item.flow, probabilities[0], change))
+            item.space.add(Point(item.code, item.half_image, item.flow, probabilities[0], change, rough))
 
 
 def _calibrated_validity(autoencoder: Autoencoder, own_code: Tensor) -> float:

@@ -17,10 +17,14 @@ class Queries:
         self._name = name
         self._budget = budget
         self.spent = 0
+        self.may_be_rough = False
+        """Whether a search may steer by answers in lower precision."""
+        self.held: dict[int, int] = {}
+        """For each class, the queries that are held back to confirm what such a search finds."""
 
     @property
     def left(self) -> int:
-        return self._budget - self.spent
+        return self._budget - self.spent - sum(self.held.values())
 
     def __call__(self, images: Tensor) -> np.ndarray:
         """Return the probabilities of a batch of prepared images."""

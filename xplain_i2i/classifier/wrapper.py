@@ -288,7 +288,12 @@ class Classifier:
         A call that fails is tried again. If it keeps failing, the error is an `ImageError`, so a batch job goes on.
         A `rough` answer may steer a search, but must never be shown.
         """
-        return self._query(batch, names, in_bfloat16=rough and bool(self._is_rough_in_bfloat16))
+        return self._query(batch, names, in_bfloat16=rough and self.has_rough_answers)
+
+    @property
+    def has_rough_answers(self) -> bool:
+        """Whether rough answers differ from exact ones. They can only after `choose_rough_precision`."""
+        return bool(self._is_rough_in_bfloat16)
 
     def choose_rough_precision(self) -> None:
         """Let rough answers come in bfloat16, if a trial shows that to be faster here. It is tried only once."""

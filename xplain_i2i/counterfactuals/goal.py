@@ -18,6 +18,7 @@ from xplain_i2i.results import Counterfactual
 from xplain_i2i.stats import margins
 
 DEFAULT_ODDS = 4.0  # On dermoscopy, JPEG undid half of the flips at the boundary, and none of 60 at these odds.
+ROUGH_SLACK = 0.05  # In log-odds. A ResNet's answers in bfloat16 were off by about this much.
 FALLBACK_SHARE = 0.8  # Chosen by eye. If the odds are out of reach, the aim is this share of the best lead so far.
 
 
@@ -31,6 +32,8 @@ class Candidate:
     lead: float
     """The target's log-odds against the next class."""
     distance: float
+    is_rough: bool = False
+    """Whether the answer came in lower precision. Such a candidate can steer a search, but is never shown."""
     robust: bool | None = None
     """Whether the flip holds after JPEG and after a small shift. It is None until that has been checked."""
     weakest_lead: float = -math.inf
@@ -69,15 +72,24 @@ class Goal:
     def lead_of(self, probabilities: np.ndarray) -> float:
         return float(margins(probabilities)[self.target])
 
-    def add(self, edited: Edited, probabilities: np.ndarray, max_elongation: float = MAX_ELONGATION) -> Candidate:
-        """Note the classifier's answer for a batch of one."""
+    def add(
+        self, edited: Edited, probabilities: np.ndarray, is_rough: bool = False, max_elongation: float = MAX_ELONGATION
+    ) -> Candidate:
+        """Note the classifier's answer for a batch of one. A rough answer counts for a little less than it says."""
         image = edited.images[0]
-        change = float(distance(image, self.case.image))
-        candidate = Candidate(image, edited.flows, probabilities, self.lead_of(probabilities), change)
-        if candidate.flips and edited.flows.any() and is_overstretched(edited, max_elongation):
+        lead = self.lead_of(probabilities) - ROUGH_SLACK * is_rough
+        candidate = Candidate(
+            image, edited.flows, probabilities, lead, float(distance(image, self.case.image)), is_rough
+        )
+        may_flip = candidate.flips or is_rough
+        if may_flip and edited.flows.any() and is_overstretched(edited, max_elongation):
             candidate.sound = False
         self.candidates.append(candidate)
         return candidate
+
+    def correct(self, candidate: Candidate, probabilities: np.ndarray) -> None:
+        """Put an exact answer in the place of a rough one."""
+        candidate.probabilities, candidate.lead, candidate.is_rough = probabilities, self.lead_of(probabilities), False
 
     @property
     def is_reached(self) -> bool:
@@ -116,7 +128,8 @@ class Goal:
     def counterfactual(self) -> Counterfactual:
         best = self.best()
         found = self.case.counterfactual(best.image, self.target, best.probabilities)
-        return replace(found, robust=best.robust if found.flipped else False, sound=best.sound, wanted_odds=self.odds)
+        robust, sound = (best.robust, best.sound) if found.flipped else (False, None)
+        return replace(found, robust=robust, sound=sound, wanted_odds=self.odds)
 
 
 def affordable(goals: Sequence[Goal], cost: int = 1, keep: int | None = None) -> list[bool]:

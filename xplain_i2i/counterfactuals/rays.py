@@ -11,7 +11,7 @@ from scipy.interpolate import PchipInterpolator
 from xplain_i2i.counterfactuals.goal import Candidate, Goal, affordable
 from xplain_i2i.edits.stretching import MAX_ELONGATION
 from xplain_i2i.edits.warping import Edited
-from xplain_i2i.explainer import query_together
+from xplain_i2i.explainer import may_be_rough, query_together
 
 # These were chosen by eye. Each is a ratio of two strengths.
 STRENGTH_STEP = 1.02  # Strengths lie on a grid, so that the rounding of a batch seldom changes which are tried.
@@ -100,9 +100,11 @@ def try_strengths(trials: Sequence[Trial], keep: int | None = None) -> None:
         chunk = trials[rows]
         # An edit is rounded before it is judged, so that it can be saved in half the space with its verdict intact.
         drawn = [one._replace(images=one.images.half().float()) for one in type(chunk[0].ray).draw_together(chunk)]
-        answers = query_together([ray.goal.case for ray, _ in chunk], [one.images for one in drawn])
+        cases = [ray.goal.case for ray, _ in chunk]
+        is_rough = may_be_rough(cases)
+        answers = query_together(cases, [one.images for one in drawn], is_rough)
         for (ray, strength), edited, probabilities in zip(chunk, drawn, answers, strict=True):
-            ray.tried[strength] = ray.goal.add(edited, probabilities[0], ray.max_elongation)
+            ray.tried[strength] = ray.goal.add(edited, probabilities[0], is_rough, ray.max_elongation)
             ray.tried[strength].discount = ray.discount
 
 

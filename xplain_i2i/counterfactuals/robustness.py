@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from xplain_i2i.counterfactuals.confirming import confirm_best, settle
 from xplain_i2i.counterfactuals.goal import Candidate, Goal, affordable
 from xplain_i2i.counterfactuals.rays import MIN_GROWTH, Ray, Trial, try_strengths
 from xplain_i2i.counterfactuals.soundness import inspect_best
@@ -41,6 +42,7 @@ def verify(goals: Sequence[Goal], rays: Sequence[Ray], model: Fitted) -> None:
     """
     mirror = MIRROR in model.spec.views
     inspect_best(goals, model.inspector)
+    confirm_best(goals)
     checks = [_Check(goal, goal.best()) for goal in goals if goal.best().flips]
     checks = _run(checks, mirror)
     for _ in range(MAX_RETRIES):
@@ -48,6 +50,8 @@ def verify(goals: Sequence[Goal], rays: Sequence[Ray], model: Fitted) -> None:
         failed = list(compress(failed, affordable([check.goal for check in failed], 1 + CHECK_QUERIES)))
         try_strengths([trial for check in failed for trial in _stronger_trials(check, rays)])
         checks = _run([retry for check in failed for retry in _retries(check)], mirror)
+    inspect_best(goals, model.inspector)
+    settle(goals)
     inspect_best(goals, model.inspector)
 
 

@@ -10,7 +10,7 @@ import torch
 from xplain_i2i.counterfactuals.goal import Goal, affordable
 from xplain_i2i.counterfactuals.rays import Trial, try_strengths
 from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES
-from xplain_i2i.explainer import Case, query_together
+from xplain_i2i.explainer import Case, may_be_rough, query_together
 from xplain_i2i.reasons.probes import Prober
 from xplain_i2i.reasons.rays import PartsRay
 
@@ -47,7 +47,7 @@ def ask_probes(probers: dict[Case, Prober]) -> dict[Case, list[Probe]]:
             amounts[case] = {part: prober.first_amount(part) for part in edits}
             images.append(torch.stack([edits[part](amount).draw() for part, amount in amounts[case].items()]))
     probes: dict[Case, list[Probe]] = {case: [] for case in probers}
-    for case, answers in zip(amounts, query_together(list(amounts), images), strict=True):
+    for case, answers in zip(amounts, query_together(list(amounts), images, may_be_rough(amounts)), strict=True):
         probes[case] = [Probe(*tried, answer) for tried, answer in zip(amounts[case].items(), answers, strict=True)]
     return probes
 
@@ -98,7 +98,8 @@ def _steepest_hue(goal: Goal, prober: Prober, part: str) -> tuple[float, ...] | 
     if prober.scene.is_grey or not affordable([goal], cost=4, keep=CHECK_QUERIES)[0]:
         return None
     images = [replace(prober, hue=tuple(darker)).edits()[part](0.5).draw() for darker in (-np.eye(3)).tolist()]
-    slopes = -np.array([_effect(goal, answer) for answer in goal.case.query(torch.stack(images))])
+    (answers,) = query_together([goal.case], [torch.stack(images)], may_be_rough([goal.case]))
+    slopes = -np.array([_effect(goal, answer) for answer in answers])
     return tuple((slopes / np.abs(slopes).max()).tolist()) if slopes.any() else None
 
 

@@ -66,7 +66,7 @@ class Tally:
         return np.array([self.log_odds[subset] for subset in subsets])
 
 
-def ask(wanted: dict[Tally, list[Subset]]) -> None:
+def ask(wanted: dict[Tally, list[Subset]], rough: bool = False) -> None:
     """Show the classifier these subsets of each tally's parts, in shared batches."""
     pending = [(tally, subset) for tally, subsets in wanted.items() for subset in tally.unknown(subsets)]
     if not pending:
@@ -75,7 +75,7 @@ def ask(wanted: dict[Tally, list[Subset]]) -> None:
     for rows in first_case.query.chunks(len(pending), first_case.image):
         chunk = pending[rows]
         images = [tally.parts.only(subset).draw()[None] for tally, subset in chunk]
-        answers = query_together([tally.case for tally, _ in chunk], images)
+        answers = query_together([tally.case for tally, _ in chunk], images, rough)
         for (tally, subset), answer in zip(chunk, answers, strict=True):
             tally.note(subset, answer[0])
 

@@ -7,7 +7,7 @@ import numpy as np
 from xplain_i2i.counterfactuals.goal import Goal, affordable
 from xplain_i2i.counterfactuals.rays import Trial, try_strengths
 from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES
-from xplain_i2i.explainer import Case
+from xplain_i2i.explainer import Case, may_be_rough
 from xplain_i2i.reasons.rays import PartsRay, parts_on
 from xplain_i2i.reasons.scene import Scene
 from xplain_i2i.reasons.scoring import Tally, ask
@@ -29,7 +29,7 @@ def sparse_rays(edits: Sequence[Trial], scenes: dict[Case, Scene]) -> list[Parts
         cost = promised + len(parts.names) + NARROWING_QUERIES
         if len(parts.names) > 1 and affordable([goal], cost, keep=CHECK_QUERIES)[0]:
             tallies[goal] = Tally(goal.case, goal.target, parts, ray.tried[strength].probabilities)
-    ask({tally: tally.each_left_out() for tally in tallies.values()})
+    ask({tally: tally.each_left_out() for tally in tallies.values()}, may_be_rough(goal.case for goal in tallies))
 
     rays = []
     for goal, tally in tallies.items():

@@ -37,8 +37,7 @@ class ExplainerWithMap(BatchExplainer[Result]):
         if not isinstance(saliency, bool):
             raise XplainError(f"saliency= must be True or False, not {saliency!r}.")
         self.saliency = saliency
-        if saliency:
-            self.classifier.choose_rough_precision()
+        self.classifier.choose_rough_precision()
 
     def settings(self) -> Json:
         return super().settings() | ({} if self.saliency else {"saliency": False})
@@ -48,6 +47,8 @@ class ExplainerWithMap(BatchExplainer[Result]):
         return min(int(share * self.max_queries), QUERIES) if self.saliency else 0
 
     def _maps(self, cases: list[Case]) -> list[SaliencyMap]:
+        for case in cases:
+            case.query.held.clear()
         if self.saliency:
             return learn_maps(cases, QUERIES)
         return [SaliencyMap(0 * case.image[0], []) for case in cases]

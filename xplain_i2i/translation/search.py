@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from xplain_i2i.counterfactuals.confirming import allow_rough_answers, confirm
 from xplain_i2i.counterfactuals.goal import Candidate, Goal
 from xplain_i2i.counterfactuals.rays import Ray, Trial, narrow, try_strengths
 from xplain_i2i.counterfactuals.robustness import CHECK_QUERIES, verify
@@ -74,17 +75,21 @@ class Path:
     def all_rays(self) -> list[Ray]:
         return [*self.rays, *self.part_rays]
 
-    def sweep(self) -> Sweep:
-        """Return the slider's stops: the counterfactual, the translation, and judged images that differ from those."""
+    def slider_stops(self, with_rough: bool) -> list[Candidate]:
+        """Return the counterfactual, the translation, and judged images that differ from those."""
         best = self.goal.best()
         alike = [candidate for ray in self.all_rays if ray.strength_of(best) for candidate in ray.tried.values()]
+        others = [candidate for ray in self.all_rays for candidate in ray.tried.values()]
         min_step = MIN_SLIDER_STEP * max(best.distance, self.translation.distance)
         stops = [best]
-        for candidate in [self.translation, *reversed(alike), *self.goal.candidates]:
+        for candidate in [self.translation, *reversed(alike), *others]:
             is_distinct = all(abs(candidate.distance - stop.distance) > min_step for stop in stops)
-            if is_distinct and len(stops) < MAX_SLIDER_STOPS:
+            if is_distinct and len(stops) < MAX_SLIDER_STOPS and (with_rough or not candidate.is_rough):
                 stops.append(candidate)
-        stops.sort(key=lambda stop: stop.distance)
+        return sorted(stops, key=lambda stop: stop.distance)
+
+    def sweep(self) -> Sweep:
+        stops = self.slider_stops(with_rough=False)
         return Sweep([to_array(stop.image) for stop in stops], np.stack([stop.probabilities for stop in stops]))
 
 
@@ -93,6 +98,7 @@ def search(paths: Sequence[Path], probers: dict[Case, Prober], translator: Trans
 
     `order` maps the classifier's classes to the translator's.
     """
+    allow_rough_answers(list(probers))
     probes = ask_probes(probers)
     for path in paths:
         path.goal.reserve += PART_QUERIES
@@ -114,6 +120,10 @@ def search(paths: Sequence[Path], probers: dict[Case, Prober], translator: Trans
         path.part_rays = [ray for ray in (*sparse, *direct) if ray.goal is path.goal]
     narrow([*sparse, *direct, *(path.ray for path in flipped)], FINE_STEPS, keep=CHECK_QUERIES)
     verify([path.goal for path in paths], [ray for path in paths for ray in path.all_rays], translator)
+    stops = [
+        (path.goal, stop) for path in paths if path.goal in reasoned for stop in path.slider_stops(with_rough=True)
+    ]
+    confirm([(goal, stop) for goal, stop in stops if stop.is_rough])
     return reasoned
 
 
