@@ -68,31 +68,30 @@ def backends(classifier, options):
 
 
 def overhead(options):
+    """Set an explanation's time against its queries alone, one image at a time and then with shared batches."""
     train, test = splits(options.data)
-    for model, classifier, count in (
-        ("own", xi.Classifier.load(options.classifier), 8),
-        ("ResNet-50", resnet50(train), 2),
-    ):
-        floor, images = least_query_seconds(classifier), test.sample(count, seed=1)
+    models = {"own": (xi.Classifier.load(options.classifier), options.images), "ResNet-50": (resnet50(train), 5)}
+    for model, (classifier, count) in models.items():
+        images = test.sample(count, seed=1)
         for name, explainer in backends(classifier, options).items():
-            if model == "own":
-                explainer.explain(test[0])  # The first call loads the detector and folds the backbone.
+            floor = least_query_seconds(classifier)
+            explainer.explain(train[0])  # The first call loads the detector and folds the backbone.
             start = time.perf_counter()
             queries = np.mean([explainer.explain(path).queries for path in images.names])
             seconds = (time.perf_counter() - start) / count
-            row = {"model": model, "backend": name, "queries": queries, "seconds": seconds}
-            yield row | {
-                "queries alone": queries * floor,
-                "ratio": seconds / (queries * floor),
-                "passes": seconds / floor,
-            }
+            row = {"model": model, "backend": name, "images": count, "queries": queries, "seconds": seconds}
+            row |= {"queries alone": queries * floor, "ratio": seconds / (queries * floor), "passes": seconds / floor}
+            if model == "own":
+                row["passes with explain_many"] = timed(explainer.explain_many, images) / count / floor
+            yield row
 
 
 def against_stargan(options):
-    ours, images = xi.Translator.load(options.translator), list(splits(options.data)[1].sample(9))
+    ours, images = xi.Translator.load(options.translator), splits(options.data)[1].sample(options.images)
     untrained = Spec("stargan", Architecture("stargan"), ours.classes, 128, 3, [0], {"width": 64})
     stargan = xi.Translator(untrained)  # Training would not change its speed.
-    fast, slow = (np.median([timed(model.translate, image) for image in images]) for model in (ours, stargan))
+    ours.distances(images[:2])
+    fast, slow = (timed(model.distances, images) / len(images) for model in (ours, stargan))
     yield {"default": fast, "stargan": slow, "ratio": slow / fast}
 
 
@@ -160,6 +159,7 @@ def main():
     for name in ("classifier", "translator", "autoencoder", "out"):
         parser.add_argument(f"--{name}", type=Path, required=True)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--images", type=int, default=100, help="for the overhead, and against stargan")
     parser.add_argument("--files", nargs="+", type=int, default=[10_000, 100_000])
     parser.add_argument("--jobs", nargs="+", default=["fit", "distances", "audit", "benchmark"], help="of many_files")
     options = parser.parse_args()

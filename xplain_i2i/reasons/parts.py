@@ -1,7 +1,7 @@
 """`Parts`: an edit as named pieces, of which any can be drawn without the others."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
@@ -34,6 +34,8 @@ class Parts:
     paint_flow: Tensor | None = None
     way_back: Tensor | None = None
     """The flow that undoes `paint_flow`."""
+    _moved: dict[frozenset[str], Tensor] = field(default_factory=dict, repr=False)
+    """The image after each subset of the flows so far. Subsets of these parts share it."""
 
     @property
     def names(self) -> list[str]:
@@ -49,7 +51,8 @@ class Parts:
 
     def scaled(self, strength: float) -> "Parts":
         flows = {name: strength * flow for name, flow in self.flows.items()}
-        return replace(self, flows=flows, paints={name: strength * paint for name, paint in self.paints.items()})
+        paints = {name: strength * paint for name, paint in self.paints.items()}
+        return replace(self, flows=flows, paints=paints, _moved={})
 
     def draw(self) -> Tensor:
         """Move the image, and add the paint where the things that it covered now lie."""
@@ -65,7 +68,10 @@ class Parts:
 
     def moved(self) -> Tensor:
         """Return a batch of the one image, moved but not painted."""
-        return self.scene.image[None] if self.flow is None else warp(self.scene.image[None], self.flow, "bicubic")
+        image, names = self.scene.image[None], frozenset(self.flows)
+        if self.flow is not None and names not in self._moved:
+            self._moved[names] = warp(image, self.flow, "bicubic")
+        return self._moved.get(names, image)
 
     def mask(self) -> Tensor:
         """Return where the object lies in the drawing."""
@@ -93,7 +99,8 @@ def split(scene: Scene, edited: Tensor, known_flow: Tensor) -> Parts:
     moving = Parts(scene, flows, {})
     paints = _split_paint(scene, moving.moved(), edited[None], moving.mask())
     paints = {name: paint for name, paint in paints.items() if paint.square().mean().sqrt() >= MIN_PAINT}
-    return Parts(scene, flows, paints, moving.flow, None if moving.flow is None else inverted(moving.flow))
+    way_back = None if moving.flow is None else inverted(moving.flow)
+    return replace(moving, paints=paints, paint_flow=moving.flow, way_back=way_back)
 
 
 def without_detail(images: Tensor) -> Tensor:

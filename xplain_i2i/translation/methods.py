@@ -32,6 +32,8 @@ GATE_STEEPNESS = 4
 MIN_SECOND_PASS = 0.4  # As a share of the first pass's strength.
 TAUGHT_LEAD = 1.4  # A taught translator edits until the target is four times as likely as the next class.
 
+MIN_VISIBLE_STRENGTH = 1 / 255  # A weaker pass paints less than one grey level, so it is left out.
+
 TranslateFn = Callable[[Tensor, Tensor], Edited]
 """It takes rows of a batch and a target for each, and returns their translations."""
 
@@ -84,10 +86,18 @@ class Gated(_EditingTranslator):
             once = self._edit(small[read_rows], before.rows(read_rows), targets).applied(images[rows], strength)
             between = self.frozen_backbone(once.images)
             still_needed = min_second_pass + (1 - min_second_pass) * edit_strength(between.logits, targets, wanted_lead)
-            twice = self._edit(once.images, between, targets).applied(once.images, strength * still_needed)
-            return Edited(twice.images, chained(once.flows, twice.flows))
+            return self._second_pass(once, between, targets, strength * still_needed)
 
         return translate
+
+    def _second_pass(self, once: Edited, features: Features, targets: Tensor, strength: Tensor) -> Edited:
+        rows = (strength >= MIN_VISIBLE_STRENGTH).nonzero()[:, 0]
+        if not len(rows):
+            return once
+        images, flows = once.rows(rows)
+        twice = self._edit(images, features.rows(rows), targets[rows]).applied(images, strength[rows])
+        once.images[rows], once.flows[rows] = twice.images, chained(flows, twice.flows)
+        return once
 
     def _edit(self, images: Tensor, features: Features, targets: Tensor, rivals: Tensor | None = None) -> Edit:
         return self.editor(images, features, gated_steering(features.logits, targets, rivals))

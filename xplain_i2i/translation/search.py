@@ -6,6 +6,7 @@ edit of one part competes with the editor's.
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -26,6 +27,7 @@ from xplain_i2i.reasons.reasoner import reasoned_classes
 from xplain_i2i.reasons.sparse import sparse_rays
 from xplain_i2i.results import Sweep
 from xplain_i2i.translation.route import Route
+from xplain_i2i.translation.screening import JudgedPass, promising_variants
 from xplain_i2i.translation.translator import Translator
 
 # These were chosen by eye.
@@ -146,16 +148,32 @@ def _reach(paths: Sequence[Path], translator: Translator, order: list[int]) -> N
         options = {path: [path.new_ray(path.ray.route.then(edits[path]))] for path in seeking}
         try_strengths([Trial(rays[0], 1.0) for rays in options.values()])
 
-        # Moving pixels smooths fine texture, which can undo what the paint gains, so each is also tried alone.
-        for path, rays in options.items():
-            if edits[path].moves and not _has_arrived(rays[0]):
-                rays.append(path.new_ray(path.ray.route.then(edits[path].with_movement(0))))
-                rays.append(path.new_ray(path.ray.route.then(edits[path].without_paint())))
+        short = {path: rays[0] for path, rays in options.items() if rays[0].tried and not _has_arrived(rays[0])}
+        for path, route in _variants(short, edits, translator, order):
+            options[path].append(path.new_ray(route))
         try_strengths([Trial(ray, 1.0) for rays in options.values() for ray in rays[1:]])
         for path, rays in options.items():
             path.ray = _surest(rays) or path.ray
     for path in paths:
         path.ray = _surest(path.rays) or path.ray
+
+
+def _variants(
+    passes: dict[Path, _RouteRay], edits: dict[Path, Edit], translator: Translator, order: list[int]
+) -> list[tuple[Path, Route]]:
+    """Moving pixels smooths fine texture, which can undo what the paint gains. So each may be tried alone."""
+    routes, judged = {}, []
+    for path, ray in passes.items():
+        edit, earlier = edits[path], path.ray
+        if edit.moves:
+            routes[path] = [earlier.route.then(edit.with_movement(0)), earlier.route.then(edit.without_paint())]
+            gain = ray.tried[1.0].lead - (earlier.tried[1.0].lead if earlier.tried else path.goal.first_lead)
+            variants = [route.draw(1.0) for route in routes[path]]
+            judged.append(
+                JudgedPass(earlier.route.draw(1.0), ray.route.draw(1.0), gain, variants, order[path.goal.target])
+            )
+    verdicts = zip(routes, promising_variants(translator, judged), strict=True)
+    return [(path, route) for path, are_promising in verdicts for route in compress(routes[path], are_promising)]
 
 
 def _exaggerate(paths: Sequence[Path]) -> None:

@@ -142,6 +142,12 @@ class Translator(Fitted[TranslatorNetworks, TranslatorQuality]):
         """Return one pass of the editor toward each target. `rivals` are the classes to leave."""
         return self.networks.edit(images, targets, rivals)
 
+    @torch.no_grad()
+    def quick_logits(self, images: Tensor) -> Tensor:
+        """Return the backbone's logits from one look, without its probe. The paper's presets have no backbone."""
+        assert isinstance(self.networks, EditorNetworks)
+        return self.networks.frozen_backbone(images).logits
+
     def translations(self, images: Tensor, features: Features | None = None) -> Tensor:
         """Return images × classes × channels × height × width, on the translator's device."""
         return self.translations_with_flows(images, features).images.unflatten(0, (len(images), -1))
