@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 import xplain_i2i as xi
+from xplain_i2i.repairing.phase import _disagreement
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* larger budget")
 
@@ -56,6 +57,12 @@ def test_a_repair_ends_the_finding(audits):
     row = before.compare(after).query("attribute == 'vignette' and measure == 'response' and label == 'melanoma'")
     assert row[["outcome", "flagged_before", "flagged_after"]].to_numpy().tolist() == [["better", True, False]]
     assert row["before"].item() > 0.5 and abs(row["after"].item()) < 0.1
+
+
+def test_a_model_gains_nothing_by_becoming_unsure():
+    log_odds = torch.randn(8, 2, 3, generator=torch.Generator().manual_seed(0)) * 4
+    assert _disagreement(log_odds / 3) == pytest.approx(_disagreement(log_odds), rel=0.1)
+    assert _disagreement(log_odds[:, :1].expand(-1, 2, -1)) == 0 < _disagreement(log_odds)
 
 
 def test_the_users_model_is_left_alone_and_the_weights_fit_it(few, tmp_path):

@@ -20,6 +20,7 @@ HEAD_FACTOR = 10
 # At the rate that suits a ResNet-18, a network of 15,000 weights kept half of its shortcut.
 LARGE_NETWORK_WEIGHTS, MAX_SMALL_NETWORK_FACTOR = 10_000_000, 10
 AGREEMENT_WEIGHT = 2.0
+MIN_VARIANCE = 0.05  # Of the log-odds in a batch. It guards a division.
 LABEL_SMOOTHING = 0.03
 
 
@@ -55,7 +56,7 @@ class RepairPhase(Phase):
         log_odds = self._log_odds(images).unflatten(0, (len(positions), -1))
 
         of_labels = self._label_loss(log_odds, lessons.truth[positions][:, None].expand_as(log_odds))
-        disagreement = F.smooth_l1_loss(log_odds[:, 0], log_odds[:, -1])
+        disagreement = _disagreement(log_odds)
         return {"loss": of_labels + AGREEMENT_WEIGHT * disagreement, "disagreement": disagreement}
 
     def _choose_variables(self, rng: np.random.Generator) -> list[Variable]:
@@ -73,3 +74,12 @@ class RepairPhase(Phase):
         counts = truth.isfinite() if self.classifier.is_multi_label else truth == 1
         wanted = LABEL_SMOOTHING + (1 - 2 * LABEL_SMOOTHING) * truth[counts]
         return F.binary_cross_entropy_with_logits(log_odds[counts], wanted)
+
+
+def _disagreement(log_odds: Tensor) -> Tensor:
+    """Return how far the pairs differ, as a share of how far all the answers do.
+
+    A plain difference would be smallest for a model that gives every image the same answer.
+    """
+    within_pairs = (log_odds[:, 0] - log_odds[:, -1]).square().mean()
+    return within_pairs / (log_odds.flatten(0, 1).var(0).mean() + MIN_VARIANCE)
