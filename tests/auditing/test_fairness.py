@@ -36,6 +36,14 @@ def test_false_positives_in_one_group_are_a_gap_in_specificity_and_not_in_sensit
     assert found.loc["calibration", "effect"] == pytest.approx(overconfidence[True] - overconfidence[False])
 
 
+def test_a_perfect_rate_in_a_few_images_is_not_taken_for_certain():
+    is_member, is_ill = np.arange(80) % 2 == 0, np.arange(80) % 4 < 2
+    found = gaps(is_member, is_ill, np.where(is_ill & ~is_member, 0.9, 0.1))
+    # Wilson's interval for 0 of 20 ends at 0.161.
+    assert found.loc["specificity", ["low", "high"]].tolist() == pytest.approx([-0.161, 0.161], abs=0.001)
+    assert found.loc["sensitivity", ["low", "high"]].tolist() == pytest.approx([-1, -1 + 0.161 * 2**0.5], abs=0.001)
+
+
 def test_a_group_with_more_of_the_hard_class_has_no_gap_in_errors():
     is_member = np.arange(400) < 200
     is_ill = np.arange(400) % 200 < np.where(is_member, 160, 40)

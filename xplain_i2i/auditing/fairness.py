@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
+from statsmodels.stats.proportion import confint_proportions_2indep
 
 from xplain_i2i.auditing.dataset import difference_within_strata
 from xplain_i2i.auditing.findings import Estimate, Test, tested_classes
@@ -92,7 +93,19 @@ def _gap_in_mean(test: Test, rows: pd.DataFrame) -> Test:
     if not _are_enough(rows, ["member"]):
         return test.without_estimate(TOO_SMALL)
     test = replace(test, reference=rows["value"].to_numpy(float)[rows["member"] == 0].mean())
-    return test.with_estimate(difference_within_strata(rows), MIN_GAP)
+    estimate = difference_within_strata(rows)
+    return test.with_estimate(_for_rates(estimate, rows) if rows["value"].dtype == bool else estimate, MIN_GAP)
+
+
+def _for_rates(estimate: Estimate, rows: pd.DataFrame) -> Estimate:
+    """A rate of 0 or 1 shows no spread, though it is not certain. Newcombe's interval then sets the least width."""
+    rest, own = (side for _, side in rows.groupby("member")["value"])
+    low, high = estimate.low, estimate.high
+    if own.nunique() == 1 or rest.nunique() == 1:
+        bounds = confint_proportions_2indep(own.sum(), len(own), rest.sum(), len(rest), method="newcomb")
+        below, above = np.array(bounds) - (own.mean() - rest.mean())
+        low, high = np.minimum(low, estimate.effect + below), np.maximum(high, estimate.effect + above)
+    return estimate._replace(low=float(np.maximum(low, -1)), high=float(np.minimum(high, 1)))
 
 
 def _gap_in_auroc(test: Test, rows: pd.DataFrame) -> Test:
