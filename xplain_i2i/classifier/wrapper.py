@@ -1,7 +1,6 @@
 """`Classifier`: any model behind one interface."""
 
 import copy
-import hashlib
 import inspect
 import warnings
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xplain_i2i.classifier import models, outputs, precision
+from xplain_i2i.classifier import fingerprints, models, outputs, precision
 from xplain_i2i.classifier.dry_run import DryRun, dry_run
 from xplain_i2i.classifier.feeding import Feed, Normalisation, PerChannel
 from xplain_i2i.classifier.framing import Framing, Size
@@ -29,13 +28,11 @@ from xplain_i2i.data.sources import ImageSource, as_images
 from xplain_i2i.data.stored import ImageLike
 from xplain_i2i.data.words import composed
 from xplain_i2i.errors import ImageError, XplainError, XplainWarning, check_choice, check_count, listing
-from xplain_i2i.nets.layers import DIGEST_LENGTH, state_digest
 from xplain_i2i.runtime.devices import choose_device
 from xplain_i2i.stats import log_odds
 from xplain_i2i.storage import PathLike
 
 GRADIENT_HINT = "Gradient methods need a torch model from end to end. Use 'occlusion', 'lime' or either backend."
-DIGEST_IMAGES = 16  # Of each of two kinds. Chosen by eye.
 MAX_FOLDING_DRIFT = 0.01  # In a log-probability. It lies well above rounding.
 FRAMING_ARGUMENTS = {"size", "crop", "squash", "interpolation"}
 
@@ -377,39 +374,12 @@ class Classifier:
         return self._unfolded if np.allclose(own, unfolded, atol=MAX_FOLDING_DRIFT) else self.model
 
     def fingerprint(self) -> list[object]:
-        """Return what tells this classifier from another: its settings, and roughly its weights and its answers.
-
-        Saved jobs hold this value, so the numbers here and in `_rough_answers` must stay as they are.
-        """
-        module = models.module_of(self.model)
-        parameters = [] if module is None else module.parameters()
-        total_weight = sum(float(weights.detach().cpu().double().abs().sum()) for weights in parameters)
-
-        coarse_noise = torch.rand(2, 3, 8, 8, generator=torch.Generator().manual_seed(0))
-        mean, std = self._feed.normalisation.mean.tolist(), self._feed.normalisation.std.tolist()
-        return [self.classes, repr(self.framing), mean, std, f"{total_weight:.6g}", self._rough_answers(coarse_noise)]
+        """Return what tells this classifier from another: its settings, and roughly its weights and its answers."""
+        return fingerprints.fingerprint(self)
 
     def weights_digest(self) -> str:
-        """Return a hash that changes with any weight of a torch module.
-
-        The weights of other models are out of reach, so their answers for a range of made-up images stand in.
-        """
-        module = models.module_of(self.model)
-        if module is not None:
-            return state_digest(module)
-        greys = torch.linspace(0, 1, DIGEST_IMAGES).view(-1, 1, 1, 1).expand(-1, 3, 2, 2)
-        patches = torch.rand(DIGEST_IMAGES, 3, 2, 2, generator=torch.Generator().manual_seed(0))
-        answers = self._rough_answers(torch.cat([greys, patches]))
-        return hashlib.sha256(repr(answers).encode()).hexdigest()[:DIGEST_LENGTH]
-
-    def _rough_answers(self, small_images: Tensor) -> list[list[float]]:
-        """Return the first classes' log-probabilities, rounded so that they are the same on any machine."""
-        images = [self.prepare(resize(image, 64).as_subclass(FramedTensor)) for image in small_images]
-        try:
-            probabilities = self.query(torch.stack(images), ["noise"] * len(images))
-        except XplainError:  # A model without size= may take only its own images' size.
-            return []
-        return np.log(probabilities[:, :8].clip(1e-9)).round(1).tolist()
+        """Return a hash that changes with any weight of a torch module."""
+        return fingerprints.weights_digest(self)
 
     def _kind_of(self, values: np.ndarray) -> str:
         """Where the dry run could not settle the kind of output, each answer must show it afresh."""
