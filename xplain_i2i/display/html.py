@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # These were chosen by eye, to keep a page small and sharp.
 MAX_SIDE = 384
-MIN_LEAD_SIDE = 190  # A smaller picture under a headline is enlarged by a whole factor.
+MIN_LEAD_SIDE = 224  # A smaller picture under a headline is enlarged by a whole factor.
 MAX_LOSSLESS_SIDE = 128
 JPEG_QUALITY = 92
 PNG_EFFORT = 3

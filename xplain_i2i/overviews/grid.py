@@ -1,8 +1,6 @@
 """`plot_grid`: several explanations in one figure, at the width of a paper's column or page."""
 
 import math
-import textwrap
-import unicodedata
 from collections.abc import Iterable
 from itertools import islice
 from numbers import Real
@@ -15,9 +13,9 @@ from matplotlib.figure import Figure
 from xplain_i2i.display import maps
 from xplain_i2i.display.figure import NotebookFigure
 from xplain_i2i.display.layout import INK, LETTER_WIDTH, MARK_COLOURS, POINTS_PER_INCH
-from xplain_i2i.display.letters import printable, shortened
+from xplain_i2i.display.letters import printable, shortened, wrapped
 from xplain_i2i.errors import XplainError
-from xplain_i2i.results import Counterfactual, Explanation, Failure
+from xplain_i2i.results import Explanation, Failure
 from xplain_i2i.results.tiles import Tiles
 
 # Lengths are in inches. The two widths are those of a two-column paper, and the rest were chosen by eye.
@@ -86,7 +84,7 @@ def _rows(results: list[Explanation | Failure]) -> list[_Row]:
         if isinstance(result, Failure):
             rows.append(_Row({}, f"{Path(result.name).name} could not be explained.", is_doubtful=True))
             continue
-        pictures, words, edit = {"Input": result.image}, result.sentence, _leading_edit(result)
+        pictures, words, edit = {"Input": result.image}, result.sentence, result.leading_edit
         if edit is not None:
             (change,) = Tiles(result.image, result.probabilities).heat_maps([edit.image]).images
             pictures |= {"Edit": edit.image, "Change": change}
@@ -98,14 +96,6 @@ def _rows(results: list[Explanation | Failure]) -> list[_Row]:
     return rows
 
 
-def _leading_edit(explanation: Explanation) -> Counterfactual | None:
-    """Return the edit that the sentence is about, or else the smallest of those that did best."""
-    for breakdown in explanation.breakdowns.values():
-        return breakdown.edit
-    edits = explanation.edits() or []
-    return min(edits, key=lambda edit: (not edit.flipped, edit.sound is False, edit.distance), default=None)
-
-
 def _shape(row: _Row) -> float:
     if not row.pictures:
         return 0.0
@@ -114,11 +104,8 @@ def _shape(row: _Row) -> float:
 
 
 def _wrapped(words: str, inches: float) -> list[str]:
-    """Chinese, Japanese and Korean letters are about twice as wide as others, so fewer fit in a line."""
-    words = printable(words)
-    mean_width = np.mean([1 + (unicodedata.east_asian_width(letter) in "WF") for letter in words])
-    letters = int(inches * POINTS_PER_INCH / (POINTS * LETTER_WIDTH * mean_width))
-    return textwrap.wrap(shortened(words, letters * MAX_LINES), letters)
+    letters = int(inches * POINTS_PER_INCH / (POINTS * LETTER_WIDTH))
+    return wrapped(shortened(printable(words), letters * MAX_LINES), letters)
 
 
 def _checked_width(width: str | float) -> float:

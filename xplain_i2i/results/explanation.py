@@ -91,6 +91,14 @@ class Explanation(HasPictures):
         outcomes = [breakdown.outcome for breakdown in self.breakdowns.values()]
         return " ".join([f"{verdict}.", *outcomes[:1]])
 
+    @property
+    def leading_edit(self) -> Counterfactual | None:
+        """The edit that the sentence is about, or else the smallest of those that did best."""
+        for breakdown in self.breakdowns.values():
+            return breakdown.edit
+        edits = self.edits() or []
+        return min(edits, key=lambda edit: (not edit.flipped, edit.sound is False, edit.distance), default=None)
+
     def plot(self, brief: bool = False) -> "Figure":
         """Draw the whole explanation. A brief figure leaves out what a page folds away."""
         from xplain_i2i.display.figure import draw  # Matplotlib takes a second to import.
@@ -134,15 +142,18 @@ class Explanation(HasPictures):
     def summary(self) -> list[str]:
         lines = [self.sentence, *(breakdown.outcome for breakdown in list(self.breakdowns.values())[1:])]
         if self.is_mistake:
-            lines[0] = f"Why {self.prediction} and not {self.label}? {lines[0]}"
+            lines[0] = f"{self._question} {lines[0]}"
         if self.is_mistake and self.artifacts:
             lines.append(f"Artifacts in this image: {', '.join(self.artifacts)}.")
         return lines
 
     def sheet(self) -> Sheet:
         """It reads from the top: the sentence, the image beside its counterfactual, and then the reasons."""
-        headline, *remarks = self.summary()
-        reasons = [breakdown.section(self.image, self.mask) for breakdown in self.breakdowns.values()]
+        remarks = self.summary()[1:]
+        reasons = [
+            breakdown.section(self.image, self.mask, with_whole_edit=breakdown.edit is not self.leading_edit)
+            for breakdown in self.breakdowns.values()
+        ]
         details = reasons[1:]
         if self.neighbours:
             details.append(neighbour_section(self.image, self.neighbours))
@@ -152,19 +163,25 @@ class Explanation(HasPictures):
         if remarks:
             sections.append(Section("More on this decision", "\n".join(remarks)))
         sections += [section.folded() for section in details]
-        return Sheet(printable(Path(self.name).name), [], self.warnings, sections, headline, self._lead())
+        title = printable(Path(self.name).name)
+        if self.is_mistake:
+            title += f": {self._question}"
+        return Sheet(title, [], self.warnings, sections, self.sentence, self._lead())
 
     def _lead(self) -> list[Tile]:
-        """Show the edit that the sentence is about. Failing that, show the nearest flip, or else the map."""
-        flips = sorted((edit for edit in self.edits() or [] if edit.flipped), key=lambda edit: edit.distance)
-        edits = [*(breakdown.edit for breakdown in self.breakdowns.values()), *flips]
-        if edits:
-            return self._tiles.beside_edit(edits[0])
-        return self._tiles.beside_saliency(self.saliency, self._saliency_key)
+        if self.leading_edit is None:
+            return self._tiles.beside_saliency(self.saliency, self._saliency_key)
+        return self._tiles.beside_edit(self.leading_edit)
 
     def _sections(self) -> list[Section]:
-        """Return the method's own sections, which a page folds away."""
-        return []
+        """Return the method's own sections, which a page folds away. Without edits, the map is already shown."""
+        if self.leading_edit is None:
+            return []
+        return [Section("Saliency", self._saliency_key, [self._tiles.input(self.saliency)])]
+
+    @property
+    def _question(self) -> str:
+        return f"Why {self.prediction} and not {self.label}?"
 
     @property
     def _tiles(self) -> Tiles:

@@ -62,7 +62,7 @@ class Breakdown:
         doubt = ", though that edit does not look like a real image" if self.edit.sound is False else ""
         return f"It would be {target} with {changes}{doubt}."
 
-    def section(self, image: np.ndarray, mask: np.ndarray | None) -> Section:
+    def section(self, image: np.ndarray, mask: np.ndarray | None, with_whole_edit: bool) -> Section:
         """Draw each part alone, over its step of a waterfall from the input's log-odds to the whole edit's."""
         drawn = [reason for reason in self.reasons if reason.image is not None]
         levels = self.start + np.cumsum([0.0, *(reason.effect for reason in drawn)])
@@ -70,7 +70,7 @@ class Breakdown:
 
         def step(label: str, start: float, end: float, value: float) -> Bar:
             left, right = (np.sort([start, end]) - low) / max(high - low, 1e-9)
-            return Bar(label, float(right), f"{value:+.1f}", start=float(left), is_against=end < start)
+            return Bar(label, float(right), f"{value:+z.1f}", start=float(left), is_against=end < start)
 
         steps = [step(one.part, levels[row], levels[row + 1], one.effect) for row, one in enumerate(drawn)]
         waterfall = [step("input", 0, levels[0], levels[0]), *steps, step("whole edit", 0, levels[-1], levels[-1])]
@@ -79,11 +79,13 @@ class Breakdown:
             Tile("Input", [image if mask is None else maps.outlined(image, mask, OUTLINE_COLOUR)]),
         ]
         for reason in drawn:
-            pictures = [] if reason.image is None else [reason.image]
-            tiles.append(Tile(f"{reason.part.capitalize()} {reason.effect:+.1f}", pictures, caption=reason.words))
-        tiles.append(Tile("Whole edit", [self.edit.image]))
+            if reason.image is not None and (abs(reason.effect) >= MIN_EFFECT or reason is drawn[0]):
+                heading = f"{reason.part.capitalize()} {reason.effect:+z.1f}"
+                tiles.append(Tile(heading, [reason.image], caption=reason.words))
+        if with_whole_edit:
+            tiles.append(Tile("Whole edit", [self.edit.image], caption=self.edit.verdict))
         key = "No object stands out, so the whole surface counts as one." if mask is None else "The object is outlined."
-        caption = f"Each part of the edit is drawn alone. Their effects add up to the whole edit's. {key}"
+        caption = f"Each part that has an effect is drawn alone. The effects add up to the whole edit's. {key}"
         return Section(f"Reasons: what moves it toward {self.edit.target}", caption, tiles)
 
     def _leading_reasons(self) -> list[Reason]:
