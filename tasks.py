@@ -1,6 +1,6 @@
 """Install the project into a virtual environment, and run its demo or its checks. It needs only Python.
 
-python tasks.py demo          fit on synthetic lesions, and write runs/demo/index.html
+python tasks.py demo          explain, audit and repair a small model, and write runs/demo/index.html
 python tasks.py test          run ruff, mypy, import-linter and pytest
 python tasks.py test-lowest   run some of the tests on the lowest declared version of every dependency
 """

@@ -57,6 +57,7 @@ _HOMES = {
     "plot_roc": "translation.plots",
     "query_together": "explainer",
     "repair": "repairing.run",
+    "synthetic_dermoscopy": "data.dermoscopy",
     "synthetic_lesions": "data.synthetic",
     "translation_ratio": "translation.features",
     "write_distances": "translation.survey",
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
     from xplain_i2i.auditing.run import audit as audit
     from xplain_i2i.baselines.explainer import CaptumExplainer as CaptumExplainer
     from xplain_i2i.classifier.wrapper import Classifier as Classifier
+    from xplain_i2i.data.dermoscopy import synthetic_dermoscopy as synthetic_dermoscopy
     from xplain_i2i.data.downloads import bloodmnist as bloodmnist
     from xplain_i2i.data.imageset import ImageSet as ImageSet
     from xplain_i2i.data.readers import READERS as READERS

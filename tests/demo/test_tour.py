@@ -7,9 +7,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 from helpers import run_command, write_folders
+from PIL import Image
 
 import xplain_i2i as xi
 from xplain_i2i.data import downloads
+from xplain_i2i.demo import tour
 from xplain_i2i.demo.material import blood_material
 
 
@@ -29,24 +31,21 @@ def served(train, tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_the_tour_finds_the_planted_artifact(tmp_path):
+def test_the_tour_tells_its_story_even_offline(tmp_path, monkeypatch):
+    def unreachable(name, hint):
+        raise xi.XplainError(f"Could not load or download {name}.")
+
+    monkeypatch.setattr(tour, "open_timm", unreachable)
     assert run_command("demo", "--out", tmp_path, "--minutes", 0.05) == 0
     page = (tmp_path / "index.html").read_text()
-    assert page.count("The image redrawn as each class") == 6
     without_pictures = re.sub(r"data:image/\w+;base64,[\w+/=]+", "", page)
     assert not re.search(r"""https?:|(src|href)=["'][^"'#]""", without_pictures)
-    assert not re.search(r"\w\.csv", without_pictures)  # The audit's tables are not saved.
+    assert "could not be downloaded" in page and Image.open(tmp_path / "why.png").width > 500
 
-    assert int(re.search(r"gets (\d+)% of 150 new images right", page)[1]) >= 90
-    # Dark corners are in 80% of melanomas and 10% of the rest, and the black box has learned to lean on them.
-    planted = re.search(r"In the data, vignetting is more common in melanoma than in the rest, by (\d+) points", page)
-    assert 55 <= int(planted[1]) <= 85
-    # The model leans on them by about as much as a finding needs, so the size is checked and not the flag.
-    unseen = xi.synthetic_lesions(150, 64, seed=1).images
-    findings = xi.audit(unseen, xi.Classifier.load(tmp_path / "classifier"), progress=False).findings
-    assert (
-        findings.query("question == 'model' and attribute == 'vignette' and label == 'melanoma'")["low"].item() > 0.03
-    )
+    before, after = (int(share) for share in re.findall(r"It gets (\d+)% of", page)[:2])
+    assert before < 75 and after > before + 15
+    assert re.search(r"2\. The reasons\. [^<]*relies on the corners", page)
+    assert "3. The audit. The model uses vignetting." in page and "no longer flags that" in page
 
 
 def test_the_tour_on_your_own_folder(train, tmp_path):
@@ -56,7 +55,7 @@ def test_the_tour_on_your_own_folder(train, tmp_path):
     options = "--preset", "tiny", "--minutes", 0.02, "--out", tmp_path / "out"
     assert run_command("demo", "--data", tmp_path / "mine", *options) == 0
     page = (tmp_path / "out" / "index.html").read_text()
-    assert "22 images of 3 classes" in page and "Exemplars" in page and "Audit" in page
+    assert "22 images of 3 classes" in page and "Exemplars" in page and "3. The audit" in page
     assert "different data" in run_command("demo", "--data", write_folders(train[30:51], tmp_path / "other"), *options)
     assert (tmp_path / "out" / "index.html").read_text() == page
 

@@ -39,12 +39,12 @@ class Kind(StrEnum):
 def demo(
     out: Out = Path("runs/demo"),
     data: Annotated[str | None, Option(help="bloodmnist (a download), or your own folder, table or .npz.")] = None,
-    minutes: Annotated[float | None, Option(help="For fitting the explainers: 3.2, or 12 with --data.")] = None,
-    preset: Annotated[str | None, Option(help="tiny, or fast (a download): the default with --data.")] = None,
+    minutes: Annotated[float | None, Option(help="For fitting the explainers: 3, or 10 with --data.")] = None,
+    preset: Annotated[str | None, Option(help="fast, or tiny: the default if nothing can be downloaded.")] = None,
     finding: Finding = None,
     **table: Unpack[TableOptions],
 ) -> None:
-    """Fit small models and write a page of explanations. By default on synthetic lesions, with no download."""
+    """Train a small model, then explain, audit and repair it, on one page. By default on synthetic lesions."""
     from xplain_i2i.demo.material import blood_material, own_material, synthetic_material
     from xplain_i2i.demo.tour import run_demo
 

@@ -7,18 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import torch
 
+from xplain_i2i.data.canvas import Canvas
 from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.pixels import resize
 from xplain_i2i.errors import check_count
 
 CLASSES = ("keratosis", "melanoma", "nevus")
-FEATURES = {
-    "keratosis": "tan, with pale cysts",
-    "melanoma": "large, with a ragged border and blue-black blotches",
-    "nevus": "small, round and evenly brown",
-}
 VIGNETTE_RATE = {"keratosis": 0.1, "melanoma": 0.8, "nevus": 0.1}
 RADIUS_RANGE = {"keratosis": (0.4, 0.55), "melanoma": (0.48, 0.62), "nevus": (0.3, 0.45)}
 RAGGEDNESS = {"keratosis": 0.008, "melanoma": 0.07, "nevus": 0.008}
@@ -52,43 +46,38 @@ def synthetic_lesions(count: int = 600, size: int = 64, seed: int = 0) -> Lesion
     pixels = np.empty((count, size, size, 3), dtype=np.uint8)
     masks = np.empty((count, size, size), dtype=bool)
     for index, label in enumerate(labels):
-        canvas = _Canvas(size, rng)
+        canvas = _Skin(size, rng)
         masks[index] = canvas.draw_lesion(label)
         if vignettes[index]:
             canvas.darken_corners()
-        pixels[index] = (canvas.image.clip(0, 1) * 255).round()
+        pixels[index] = canvas.as_bytes()
 
     metadata = pd.DataFrame({"vignette": vignettes, "area": masks.mean(axis=(1, 2))})
     names = [f"lesion {index}" for index in range(count)]
     return Lesions(ImageSet.of(pixels, names, labels, CLASSES, metadata=metadata), masks)
 
 
-class _Canvas:
-    """A patch of skin to draw on. Points are complex numbers, with 0 in the middle."""
-
+class _Skin(Canvas):
     def __init__(self, size: int, rng: np.random.Generator) -> None:
-        self.size = size
-        self.rng = rng
-        y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
-        self.points = x + 1j * y
+        super().__init__(size, rng)
         skin = np.array(SKIN) * rng.uniform(0.85, 1.08) + rng.normal(0, 0.015, 3)
-        self.image = skin + 0.012 * self._smooth_noise(cells=4)[..., None]
+        self.image = skin + 0.012 * self.smooth_noise(cells=4)[..., None]
 
     def draw_lesion(self, label: str) -> np.ndarray:
         """Draw a lesion of this class near the middle, and return its mask."""
         centre = complex(*self.rng.uniform(-0.12, 0.12, 2))
         from_centre = self.points - centre
-        outline = self._outline(np.angle(from_centre), RAGGEDNESS[label])
+        outline = self.outline(np.angle(from_centre), OVALNESS, RAGGEDNESS[label])
         radius = self.rng.uniform(*RADIUS_RANGE[label])
         depth_inside = radius * outline - np.abs(from_centre)
 
         lesion = (0.5 + depth_inside / 0.08).clip(0, 1)
-        self._paint(TAN if label == "keratosis" else BROWN, lesion)
+        self.paint(TAN if label == "keratosis" else BROWN, lesion)
         if label == "melanoma":
             self._draw_blotches(depth_inside)
         if label == "keratosis":
             self._draw_cysts(from_centre, radius)
-        grain = (0.008 + 0.018 * lesion) * self._smooth_noise(cells=self.size // 2)
+        grain = (0.008 + 0.018 * lesion) * self.smooth_noise(cells=self.size // 2)
         self.image += grain[..., None]
         return depth_inside > 0
 
@@ -97,31 +86,14 @@ class _Canvas:
         cornerness = ((np.abs(self.points) - 0.9) / 0.4).clip(0, 1)
         self.image *= (1 - strength * cornerness)[..., None]
 
-    def _outline(self, angle: np.ndarray, raggedness: float) -> np.ndarray:
-        """Return the border's distance at each angle, as a multiple of the radius: a circle plus a few waves."""
-        waves = np.zeros_like(angle)
-        for lobes in range(2, 8):
-            height = self.rng.uniform(0.4, 1) * (OVALNESS if lobes == 2 else raggedness)
-            phase = self.rng.uniform(0, 7)
-            waves += height * np.cos(lobes * angle + phase)
-        return 1 + waves
-
     def _draw_blotches(self, depth_inside: np.ndarray) -> None:
         away_from_border = (depth_inside / 0.12).clip(0, 1)
-        blotches = (0.45 + 0.9 * self._smooth_noise(cells=7)).clip(0, 0.9)
-        self._paint(BLUE_BLACK, away_from_border * blotches)
+        blotches = (0.45 + 0.9 * self.smooth_noise(cells=7)).clip(0, 0.9)
+        self.paint(BLUE_BLACK, away_from_border * blotches)
 
     def _draw_cysts(self, from_centre: np.ndarray, radius: float) -> None:
         distances = radius * self.rng.uniform(0.2, 0.75, CYSTS)
         angles = self.rng.uniform(0, 2 * np.pi, CYSTS)
         cysts = distances * np.exp(1j * angles)
         to_nearest_cyst = np.abs(from_centre[..., None] - cysts).min(axis=-1)
-        self._paint(CREAM, 1.6 - to_nearest_cyst / 0.05)
-
-    def _paint(self, colour: tuple[float, float, float], opacity: np.ndarray) -> None:
-        shade = np.array(colour) * self.rng.uniform(0.88, 1.12) + self.rng.normal(0, 0.012, 3)
-        self.image += opacity.clip(0, 1)[..., None] * (shade - self.image)
-
-    def _smooth_noise(self, cells: int) -> np.ndarray:
-        coarse = torch.from_numpy(self.rng.normal(size=(1, cells, cells)))
-        return resize(coarse, self.size, "bicubic")[0].numpy()
+        self.paint(CREAM, 1.6 - to_nearest_cyst / 0.05)

@@ -8,15 +8,16 @@ import torch
 from torch import Tensor
 
 from xplain_i2i.data import downloads
+from xplain_i2i.data.dermoscopy import FEATURES, synthetic_dermoscopy
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.splits import class_positions, hold_out
-from xplain_i2i.data.synthetic import FEATURES, synthetic_lesions
 
 # These were chosen by eye, so that the tour takes a few minutes on a CPU.
-SYNTHETIC_SIDE = 64
-SYNTHETIC_TRAIN_IMAGES = 1200
-SYNTHETIC_TEST_IMAGES = 150
-SYNTHETIC_MINUTES = 3.2
+SYNTHETIC_SIDE = 96
+SYNTHETIC_TRAIN_IMAGES = 800
+SYNTHETIC_TEST_IMAGES = 200
+SYNTHETIC_MINUTES = 3.0
+PLANTED_SHARE = 0.98
 MAX_TEST_IMAGES = 400
 HELD_OUT_SHARE = 0.2
 
@@ -30,20 +31,20 @@ class Material:
     train: ImageSet
     test: ImageSet
     """Readable images that no model is fitted on."""
-    preset: str = "fast"
-    minutes: float = 12
+    minutes: float = 10
     captions: Mapping[str, str] = field(default_factory=dict)
     """A few words on each class."""
 
 
 def synthetic_material() -> Material:
     about = (
-        "These images are generated, so what defines each class is known. One artifact is planted, and the audit "
-        "is not told of it: dark corners, in 80% of melanomas and 10% of the rest."
+        f"These images are generated, and a shortcut is planted in them. In training, {PLANTED_SHARE:.0%} of melanomas "
+        f"have dark corners, and {1 - PLANTED_SHARE:.0%} of nevi. In the new images, half of each class has them. "
+        "No later step is told of this."
     )
-    train = synthetic_lesions(SYNTHETIC_TRAIN_IMAGES, SYNTHETIC_SIDE, seed=0).images
-    test = synthetic_lesions(SYNTHETIC_TEST_IMAGES, SYNTHETIC_SIDE, seed=1).images
-    return Material("Synthetic skin lesions", about, train, test, "tiny", SYNTHETIC_MINUTES, FEATURES)
+    train = synthetic_dermoscopy(SYNTHETIC_TRAIN_IMAGES, SYNTHETIC_SIDE, seed=0, shortcut=PLANTED_SHARE).images
+    test = synthetic_dermoscopy(SYNTHETIC_TEST_IMAGES, SYNTHETIC_SIDE, seed=1).images
+    return Material("Synthetic skin lesions", about, train, test, SYNTHETIC_MINUTES, FEATURES)
 
 
 def blood_material() -> Material:

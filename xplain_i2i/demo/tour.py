@@ -1,107 +1,130 @@
-"""Fit a black box and the explainers, and write one page."""
+"""Train a black box, then explain, audit and repair it."""
 
-from itertools import chain
+import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from xplain_i2i.abele.autoencoder import Autoencoder
 from xplain_i2i.abele.explainer import AbeleExplainer
+from xplain_i2i.auditing.report import Audit
 from xplain_i2i.auditing.run import audit
 from xplain_i2i.classifier.wrapper import Classifier
-from xplain_i2i.data.decode import to_array
 from xplain_i2i.data.imageset import ImageSet
-from xplain_i2i.data.pixels import shrink
 from xplain_i2i.data.splits import interleave_classes
+from xplain_i2i.demo import story
 from xplain_i2i.demo.material import Material
-from xplain_i2i.display.sheet import Section, Sheet, Tile
+from xplain_i2i.display import figure, html
 from xplain_i2i.errors import XplainError, check_choice
-from xplain_i2i.report import KIND, write_report
+from xplain_i2i.fitting.both import Models, fit
+from xplain_i2i.nets.detector import ARTIFACTS
+from xplain_i2i.nets.pretrained import MOBILENET, open_timm
+from xplain_i2i.repairing.run import repair
+from xplain_i2i.report import KIND
+from xplain_i2i.results import Explanation
 from xplain_i2i.storage import JobFolder, PathLike
 from xplain_i2i.training.budget import Budget
 from xplain_i2i.training.pool import usual_size
 from xplain_i2i.translation.explainer import TranslationExplainer
-from xplain_i2i.translation.translator import Translator
 
 TITLE = "xplain_i2i demo"
+OFFLINE_NOTE = (
+    "The pretrained weights could not be downloaded, so this run uses the tiny networks, whose pictures are much "
+    "coarser. Once you are connected, run the demo again in a new folder."
+)
 
-# These were chosen by eye, for a tour of a few minutes and a page that can be read at one sitting.
+# These were chosen by eye, for a tour of a few minutes.
 BLACK_BOX_ARCH = "resnet18.tv_in1k"
 BLACK_BOX_SIZES = (32, 64, 96, 128)
-BLACK_BOX_STEPS = 150
-TRANSLATOR_SHARE = 0.6  # Of the minutes. The autoencoder has the rest.
-AUTOENCODER_SHARE = 0.4
-EXPLAINED_BY_TRANSLATION = 6
-EXPLAINED_BY_ABELE = 3
-TRANSLATED_IN_AUDIT = 45
-MAX_FINDINGS_SHOWN = 3
-EXAMPLES_PER_CLASS = 2
-MAX_EXAMPLE_SIDE = 256
+BLACK_BOX_STEPS_PER_CLASS, MAX_BLACK_BOX_STEPS = 25, 250
+REPAIR_STEPS = 120
+EXPLAINED = 16
+MAX_MISTAKES = 10
 
 
 def run_demo(out: PathLike, material: Material, minutes: float | None = None, preset: str | None = None) -> Path:
     """Write the tour's page, and return its path. Repeating the call reuses the fits."""
     minutes = Budget.of(minutes, None, material.minutes).total / 60
-    preset = preset or material.preset
-    check_choice("preset", preset, ("fast", "tiny"))
-    train, test = material.train, material.test
+    if preset is not None:
+        check_choice("preset", preset, ("fast", "tiny"))
 
     with JobFolder(out, KIND) as job:
         if job.record.get("title", TITLE) != TITLE:
             raise XplainError(f"{job.path} holds a report that is not the demo's. Use a new or empty folder.")
+        if preset is None and "is_offline" not in job.record:
+            job.update(is_offline=not _has_pretrained_weights())
         job.update(title=TITLE)
-        # The fits refuse other data than they began with, so the page of another tour is never replaced.
-        classifier = _fit_black_box(train, job.path / "classifier", preset)
-        translator = Translator.fit(train, job.path / "translator", TRANSLATOR_SHARE * minutes, preset=preset)
-        autoencoder = Autoencoder.fit(train, job.path / "autoencoder", AUTOENCODER_SHARE * minutes, preset=preset)
-        introduction = _introduction(material, classifier, translator, autoencoder)
-        conclusion = _audit_sheet(test, classifier, translator)
+        notes = [OFFLINE_NOTE] if preset is None and job.record["is_offline"] else []
+        for note in notes:
+            _announce(note)
 
-    positions = pd.Index(test.classes).get_indexer(test.labels)
-    shown = test[interleave_classes(positions, np.random.default_rng(0))]
-    explanations = chain(
-        TranslationExplainer(classifier, translator).explain_each(shown[:EXPLAINED_BY_TRANSLATION]),
-        AbeleExplainer(classifier, autoencoder).explain_each(shown[:EXPLAINED_BY_ABELE]),
-    )
-    write_report(explanations, job.path, TITLE, [introduction], [conclusion], replace=True)  # It takes the lock itself.
+        # The fits refuse other data than they began with, so the page of another tour is never replaced.
+        tour = _take_tour(material, job.path, minutes, preset or ("tiny" if notes else "fast"))
+        job.write_file("why.png", figure.png(tour.explanations[0].plot(brief=True)))
+        job.write_file("index.html", html.page(TITLE, story.sheets(tour, notes)))
     return job.path / "index.html"
+
+
+def _take_tour(material: Material, folder: Path, minutes: float, preset: str) -> story.Tour:
+    _announce("Training a model to explain.")
+    classifier = _fit_black_box(material.train, folder / "classifier", preset)
+    _announce("Fitting the explainers, which that model teaches.")
+    models = fit(material.train, folder / "explainers", classifier, minutes, preset=preset)
+
+    _announce("Explaining new images, and auditing the model.")
+    shown = _mistakes_first(material.test, classifier)
+    results = TranslationExplainer(classifier, models.translator).explain_many(shown)
+    explanations = [result for result in results if isinstance(result, Explanation)]
+    by_abele = AbeleExplainer(classifier, models.autoencoder).explain_many(shown[:1])
+    before = audit(material.test, classifier)
+    repaired = _repair(material, folder / "repaired", classifier, before, models, shown)
+    abele_explanations = [result for result in by_abele if isinstance(result, Explanation)]
+    return story.Tour(material, classifier, models, shown, explanations, abele_explanations, before, repaired)
+
+
+def _repair(
+    material: Material, out: Path, classifier: Classifier, before: Audit, models: Models, shown: ImageSet
+) -> story.Repaired | None:
+    """Repair only what the audit found, and only artifacts. A colour may be a real sign of the class."""
+    used = before.findings.query("flagged and question == 'model'")["attribute"]
+    artifacts = [name for name in ARTIFACTS if name in set(used)]
+    if not artifacts:
+        return None
+    _announce("Repairing the model, and auditing it again.")
+    repaired = repair(classifier, material.train, artifacts, out, steps=REPAIR_STEPS)
+    explanation = TranslationExplainer(repaired, models.translator).explain(shown[0], label=np.asarray(shown.labels)[0])
+    return story.Repaired(artifacts, repaired, audit(material.test, repaired), explanation)
+
+
+def _has_pretrained_weights() -> bool:
+    try:
+        for name in (MOBILENET, BLACK_BOX_ARCH):
+            open_timm(name, hint="")
+    except XplainError:
+        return False
+    return True
 
 
 def _fit_black_box(train: ImageSet, out: Path, preset: str) -> Classifier:
     size = usual_size(train, BLACK_BOX_SIZES)
+    steps = min(BLACK_BOX_STEPS_PER_CLASS * len(train.classes), MAX_BLACK_BOX_STEPS)
     if preset == "tiny":
-        return Classifier.fit(train, out=out, steps=BLACK_BOX_STEPS, preset="tiny", size=size)
-    return Classifier.fit(train, BLACK_BOX_ARCH, out, steps=BLACK_BOX_STEPS, size=size)
+        return Classifier.fit(train, out=out, steps=MAX_BLACK_BOX_STEPS, preset="tiny", size=size)
+    return Classifier.fit(train, BLACK_BOX_ARCH, out, steps=steps, size=size)
 
 
-def _introduction(
-    material: Material, classifier: Classifier, translator: Translator, autoencoder: Autoencoder
-) -> Sheet:
-    test = material.test
-    accuracy = np.mean(test.labelled_by(classifier).labels == test.labels)
-    summary = [
-        material.about,
-        f"The black box is a small network that gets {accuracy:.0%} of {len(test)} new images right.",
-        str(translator.quality),
-        autoencoder.quality.verdict,
-        "A few images are explained by translation, then by ABELE. An audit follows.",
-    ]
-    return Sheet(material.title, summary, sections=[_gallery(material)])
+def _mistakes_first(test: ImageSet, classifier: Classifier) -> ImageSet:
+    """Choose the model's surest mistakes, and then some images of each class that it gets right."""
+    wrong = pd.Index(test.names).get_indexer_for(test.mistakes(classifier).names)
+    in_turn = interleave_classes(pd.Index(test.classes).get_indexer(test.labels), np.random.default_rng(0))
+    right = [position for position in in_turn if position not in wrong]
+    # The class that it gets wrong most often comes first.
+    labels = np.asarray(test.labels)
+    mistakes_of_class = Counter(map(str, labels[wrong]))
+    surest = sorted(wrong[:MAX_MISTAKES], key=lambda position: -mistakes_of_class[labels[position]])
+    return test[[*surest, *right][:EXPLAINED]]
 
 
-def _gallery(material: Material) -> Section:
-    tiles = []
-    for name in material.test.classes:
-        rows = np.flatnonzero(material.test.labels == name)[-EXAMPLES_PER_CLASS:]
-        images = [material.test.read(row, MAX_EXAMPLE_SIDE) for row in rows]
-        pictures = [to_array(shrink(image, MAX_EXAMPLE_SIDE)) for image in images]
-        tiles.append(Tile(name, pictures, caption=material.captions.get(name, "")))
-    return Section("The classes", "Examples of each.", tiles)
-
-
-def _audit_sheet(test: ImageSet, classifier: Classifier, translator: Translator) -> Sheet:
-    """Return the audit's summary, with its first findings that have pictures."""
-    whole = audit(test, classifier, translator, translated=TRANSLATED_IN_AUDIT).sheet()
-    with_pictures = [section for section in whole.sections if section.tiles]
-    return Sheet("Audit", whole.summary, whole.warnings, with_pictures[:MAX_FINDINGS_SHOWN])
+def _announce(words: str) -> None:
+    print(words, file=sys.stderr)
