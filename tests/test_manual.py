@@ -11,6 +11,7 @@ import nbformat
 import pytest
 import timm
 import torch
+from helpers import network, write_folders
 from nbclient import NotebookClient
 from PIL import Image
 from safetensors.torch import load_file
@@ -18,8 +19,7 @@ from safetensors.torch import load_file
 import xplain_i2i as xi
 
 ROOT = Path(__file__).parent.parent
-SMALL = "COUNT, SIZE, SHOWN, FIT = 45, 32, 2, {'steps': 6, 'preset': 'tiny'}"
-MORE_TO_AUDIT = "; COUNT = 600"  # With fewer, some class lacks the images that the weights need.
+SMALL = "COUNT, SIZE, SHOWN, FIT, REPAIR = 120, 32, 2, {'steps': 6, 'preset': 'tiny'}, {'steps': 3}"
 
 
 def code_in(page):
@@ -45,6 +45,18 @@ def test_the_readmes_five_lines(tmp_path, monkeypatch):
     assert stems and all(torch.allclose(stem, pretrained, atol=0.05) for stem in stems)
 
 
+@pytest.mark.filterwarnings("ignore:The .* has not learned")
+def test_the_tutorial(train, unseen, tmp_path, monkeypatch, capsys):
+    """The reader's own folder and model are small here, and so is the fit."""
+    monkeypatch.chdir(tmp_path)
+    write_folders(train[:45], tmp_path / "cells/train")
+    write_folders(unseen.images[:4], tmp_path / "cells/test")
+    code, cuts = re.subn(r"minutes=10", "steps=6, preset='tiny'", "".join(code_in("docs/tutorial.md")))
+    exec(code, {"model": network()})
+    assert cuts == 1 and "Called " in capsys.readouterr().out and Image.open("why.png").width > 500
+    assert "its true class" in (tmp_path / "runs/mistakes/index.html").read_text()
+
+
 def test_the_explainer_in_the_manual(classifier, few, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"classifier": classifier, "test": few[:2], "__name__": __name__}
@@ -59,7 +71,7 @@ def test_the_explainer_in_the_manual(classifier, few, tmp_path, monkeypatch):
 def test_a_notebook_runs_and_draws(path, tmp_path):
     notebook = nbformat.read(path, 4)
     (parameters,) = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
-    parameters.source = SMALL + (MORE_TO_AUDIT if "audit" in path.stem else "")
+    parameters.source = SMALL
     where = {"metadata": {"path": tmp_path}}
     NotebookClient(notebook, timeout=300, resources=where).execute()
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
