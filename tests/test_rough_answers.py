@@ -56,7 +56,8 @@ def test_every_verdict_that_is_shown_is_exact(backend, classifier, unseen, monke
 def test_close_rough_answers_find_as_much_as_exact_ones(backend, unseen, monkeypatch):
     found = {}
     for is_faster in (True, False):
-        results, rough_share = explained(backend, unseen.images[:9], monkeypatch, [0.02, 0.0, -0.02], is_faster)
+        results, rough_share = explained(backend, unseen.images[:15], monkeypatch, [0.02, 0.0, -0.02], is_faster)
         assert rough_share > 0.5 if is_faster else rough_share == 0
         found[is_faster] = sum(edit.confident for result in results for edit in result.edits())
-    assert found[True] >= found[False] - 1 >= 12
+    # Any change of budget sends the genetic search another way, and costs or gains an edit or two.
+    assert found[True] >= 0.85 * found[False] >= 20

@@ -60,6 +60,13 @@ def test_the_tour_on_your_own_folder(train, tmp_path):
     assert (tmp_path / "out" / "index.html").read_text() == page
 
 
+def test_too_few_images_for_a_tour_are_refused_before_any_fit(train, tmp_path):
+    assert "more images" in run_command(
+        "demo", "--data", write_folders(train[:6], tmp_path / "few"), "--out", tmp_path / "out"
+    )
+    assert not (tmp_path / "out").exists()
+
+
 def test_bloodmnist_is_downloaded_once_with_a_progress_bar(served, capsys):
     given = blood_material()
     assert (len(given.train), len(given.test), given.train.labels[7]) == (32, 8, "platelet")

@@ -61,7 +61,7 @@ def test_a_repair_ends_the_finding(audits):
 
 def test_a_model_gains_nothing_by_becoming_unsure():
     log_odds = torch.randn(8, 2, 3, generator=torch.Generator().manual_seed(0)) * 4
-    assert _disagreement(log_odds / 3) == pytest.approx(_disagreement(log_odds), rel=0.1)
+    assert 0.9 < _disagreement(log_odds / 3) / _disagreement(log_odds) < 1.1
     assert _disagreement(log_odds[:, :1].expand(-1, 2, -1)) == 0 < _disagreement(log_odds)
 
 

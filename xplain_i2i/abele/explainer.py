@@ -127,7 +127,7 @@ class AbeleExplainer(ExplainerWithMap[AbeleExplanation]):
         counter_queries = min(int(COUNTER_SHARE * self.max_queries), for_classes)
         reason_queries = min(int(REASON_SHARE * self.max_queries), MAX_QUERIES_PER_CLASS)
         for_later = fidelity_queries + counter_queries + reason_queries + saliency_queries
-        explore(spaces, self.neighbourhood, cases[0].query.left - for_later, self.odds)
+        explore(spaces, self.neighbourhood, min(case.query.left for case in cases) - for_later, self.odds)
         scenes = {case: Scene.of(case.image, case.mask) for case in cases}
         gauges = [Gauge(space, scenes[space.case], self._reasoner.attributes) for space in spaces]
         fits = [_fit_to_points(space, gauge) for space, gauge in zip(spaces, gauges, strict=True)]

@@ -11,6 +11,7 @@ from xplain_i2i.data import downloads
 from xplain_i2i.data.dermoscopy import FEATURES, synthetic_dermoscopy
 from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.splits import class_positions, hold_out
+from xplain_i2i.errors import XplainError
 
 # These were chosen by eye, so that the tour takes a few minutes on a CPU.
 SYNTHETIC_SIDE = 96
@@ -62,7 +63,10 @@ def own_material(title: str, images: ImageSet) -> Material:
         f"{len(images)} images of {len(images.classes)} classes, of which {is_held_out.sum()} were kept out of every "
         "fit."
     )
-    return Material(title, about, images[~is_held_out], _readable(images[is_held_out]))
+    test = _readable(images[is_held_out]) if is_held_out.any() else images[:0]
+    if not len(test):
+        raise XplainError("The demo needs some images to explain that it does not fit on. Give it more images.")
+    return Material(title, about, images[~is_held_out], test)
 
 
 def _readable(images: ImageSet) -> ImageSet:

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,8 @@ def run_demo(out: PathLike, material: Material, minutes: float | None = None, pr
 
         # The fits refuse other data than they began with, so the page of another tour is never replaced.
         tour = _take_tour(material, job.path, minutes, preset or ("tiny" if notes else "fast"))
-        job.write_file("why.png", figure.png(tour.explanations[0].plot(brief=True)))
+        only_the_top = replace(tour.explanations[0].sheet(), sections=[])
+        job.write_file("why.png", figure.png(figure.draw(only_the_top)))
         job.write_file("index.html", html.page(TITLE, story.sheets(tour, notes)))
     return job.path / "index.html"
 
