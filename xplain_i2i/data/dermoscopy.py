@@ -6,10 +6,8 @@ Every colour and proportion here was chosen by eye. Lengths are in units of half
 from numbers import Real
 
 import numpy as np
-import pandas as pd
 
 from xplain_i2i.data.canvas import Canvas
-from xplain_i2i.data.imageset import ImageSet
 from xplain_i2i.data.synthetic import MIN_SIZE, Lesions
 from xplain_i2i.errors import XplainError, check_count
 
@@ -52,9 +50,7 @@ def synthetic_dermoscopy(count: int = 600, size: int = 96, seed: int = 0, shortc
             skin.darken_corners()
         pixels[index] = skin.as_bytes()
 
-    metadata = pd.DataFrame({"vignette": vignettes, "area": masks.mean(axis=(1, 2))})
-    names = [f"lesion {index}" for index in range(count)]
-    return Lesions(ImageSet.of(pixels, names, labels, CLASSES, metadata=metadata), masks)
+    return Lesions.of(pixels, masks, labels, CLASSES, vignettes)
 
 
 class _Skin(Canvas):

@@ -3,10 +3,12 @@
 Every colour and proportion here was chosen by eye. Lengths are in units of half the image's side.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from xplain_i2i.data.canvas import Canvas
 from xplain_i2i.data.imageset import ImageSet
@@ -34,6 +36,14 @@ class Lesions:
     masks: np.ndarray
     """Where each lesion is: n × size × size booleans."""
 
+    @classmethod
+    def of(
+        cls, pixels: np.ndarray, masks: np.ndarray, labels: list[str], classes: Sequence[str], vignettes: ArrayLike
+    ) -> "Lesions":
+        metadata = pd.DataFrame({"vignette": vignettes, "area": masks.mean(axis=(1, 2))})
+        names = [f"lesion {index}" for index in range(len(pixels))]
+        return cls(ImageSet.of(pixels, names, labels, classes, metadata=metadata), masks)
+
 
 def synthetic_lesions(count: int = 600, size: int = 64, seed: int = 0) -> Lesions:
     """Draw the three classes in turn. Dark corners are planted in 80% of melanomas and 10% of the rest."""
@@ -52,9 +62,7 @@ def synthetic_lesions(count: int = 600, size: int = 64, seed: int = 0) -> Lesion
             canvas.darken_corners()
         pixels[index] = canvas.as_bytes()
 
-    metadata = pd.DataFrame({"vignette": vignettes, "area": masks.mean(axis=(1, 2))})
-    names = [f"lesion {index}" for index in range(count)]
-    return Lesions(ImageSet.of(pixels, names, labels, CLASSES, metadata=metadata), masks)
+    return Lesions.of(pixels, masks, labels, CLASSES, vignettes)
 
 
 class _Skin(Canvas):

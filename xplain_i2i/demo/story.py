@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from xplain_i2i.demo.material import Material
 from xplain_i2i.display.letters import printable
 from xplain_i2i.display.sheet import Bar, Section, Sheet, Tile
 from xplain_i2i.fitting.both import Models
+from xplain_i2i.nets.detector import ARTIFACTS
 from xplain_i2i.overviews.collecting import overview
 from xplain_i2i.results import Explanation
 
@@ -52,14 +52,14 @@ class Tour:
 
 def sheets(tour: Tour, notes: list[str]) -> list[Sheet]:
     """Open with the whole story in a few lines, and then give each step its pictures."""
-    patterns = overview(tour.explanations)
+    patterns, repair_verdict = overview(tour.explanations), _repair_verdict(tour)
     story = [
         tour.material.about,
         f"1. The model. It gets {_accuracy(tour.classifier, tour.material.test):.0%} of {len(tour.material.test)} new "
         "images right.",
         f"2. The reasons. {(patterns.warnings or patterns.summary())[0]}",
         f"3. The audit. {_audit_verdict(tour.audit)}",
-        f"4. The repair. {_repair_verdict(tour)}",
+        f"4. The repair. {repair_verdict}",
     ]
     return [
         Sheet(tour.material.title, story, notes),
@@ -67,8 +67,14 @@ def sheets(tour: Tour, notes: list[str]) -> list[Sheet]:
         *_reason_sheets(tour),
         patterns.sheet(),
         _audit_sheet(tour.audit),
-        *_repair_sheets(tour),
+        *_repair_sheets(tour, repair_verdict),
     ]
+
+
+def artifacts_used(audit: Audit) -> list[str]:
+    """Return the artifacts that the audit flags in the model."""
+    flagged = set(audit.findings.query("flagged and question == 'model'")["attribute"])
+    return [name for name in ARTIFACTS if name in flagged]
 
 
 def _accuracy(classifier: Classifier, images: ImageSet) -> float:
@@ -85,9 +91,8 @@ def _repair_verdict(tour: Tour) -> str:
     if tour.repaired is None:
         return "The audit found no artifact that the model uses, so the model was left as it is."
     repaired, test = tour.repaired, tour.material.test
-    still_used = set(repaired.audit.findings.query("flagged and question == 'model'")["attribute"])
     words = {name: tour.audit.variables[name].words for name in repaired.artifacts}
-    left = [words[name] for name in words if name in still_used]
+    left = [words[name] for name in artifacts_used(repaired.audit) if name in words]
     outcome = f"still flags {' and '.join(left)}" if left else "no longer flags that"
     return (
         f"A copy was fine-tuned to ignore {' and '.join(words.values())}. It gets "
@@ -139,7 +144,7 @@ def _audit_sheet(audit: Audit) -> Sheet:
     return Sheet("3. The audit", page.answer_lines(audit), sections=[*shown, *folded, everything])
 
 
-def _repair_sheets(tour: Tour) -> list[Sheet]:
+def _repair_sheets(tour: Tour, verdict: str) -> list[Sheet]:
     if tour.repaired is None:
         return []
     changes = tour.audit.compare(tour.repaired.audit).query("outcome != '' and subgroup == ''")
@@ -148,7 +153,7 @@ def _repair_sheets(tour: Tour) -> list[Sheet]:
     sections = [_answers_section(tour, tour.repaired.classifier), Section("What clearly changed", caption, table=table)]
     again = ["The first image once more, now explained for the repaired model."]
     return [
-        Sheet("4. The repair", [_repair_verdict(tour)], sections=sections),
+        Sheet("4. The repair", [verdict], sections=sections),
         Sheet("After the repair", again),
         tour.repaired.explanation.sheet(),
     ]
@@ -162,5 +167,5 @@ def _answers_section(tour: Tour, repaired: Classifier) -> Section:
         chances = {when: table[row, repaired.classes.index(label)] for when, table in answers.items()}
         bars = [Bar(when, chance, f"{chance:.0%}") for when, chance in chances.items()]
         picture = to_array(shrink(images.read(row, MAX_EXAMPLE_SIDE), MAX_EXAMPLE_SIDE))
-        tiles.append(Tile(label, [picture], bars, printable(Path(images.names[row]).name)))
+        tiles.append(Tile(label, [picture], bars, printable(images.short_name(row))))
     return Section("The first images that were explained", "The bars give the probability of the true class.", tiles)

@@ -19,7 +19,6 @@ from xplain_i2i.demo.material import Material
 from xplain_i2i.display import figure, html
 from xplain_i2i.errors import XplainError, check_choice
 from xplain_i2i.fitting.both import Models, fit
-from xplain_i2i.nets.detector import ARTIFACTS
 from xplain_i2i.nets.pretrained import MOBILENET, open_timm
 from xplain_i2i.repairing.run import repair
 from xplain_i2i.report import KIND
@@ -89,8 +88,7 @@ def _repair(
     material: Material, out: Path, classifier: Classifier, before: Audit, models: Models, shown: ImageSet
 ) -> story.Repaired | None:
     """Repair only what the audit found, and only artifacts. A colour may be a real sign of the class."""
-    used = before.findings.query("flagged and question == 'model'")["attribute"]
-    artifacts = [name for name in ARTIFACTS if name in set(used)]
+    artifacts = story.artifacts_used(before)
     if not artifacts:
         return None
     _announce("Repairing the model, and auditing it again.")
