@@ -1,10 +1,7 @@
-"""Time every feature, through the API and the command line, and print the tables."""
+"""Time an explanation against its queries alone, distances against the paper's network, and very large sets."""
 
 import argparse
 import copy
-import shutil
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -13,34 +10,12 @@ import pandas as pd
 import torch
 from common import resnet50, splits, timed
 from PIL import Image
+from processes import command, python
 
 import xplain_i2i as xi
 from xplain_i2i.training.spec import Architecture, Spec
 
-USUAL_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
 CHEAP_MODEL = "import xplain_i2i as xi\nmodel = xi.Classifier(lambda x: 9 * x.mean((2, 3)), size=32, output='logits')\n"
-# A child of this large process would inherit its peak memory, so a small one stands between.
-MEASURING = """import resource, subprocess, sys
-subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-
-
-def python(*arguments, watch=None):
-    """Run a fresh process. Give its seconds, its peak memory, and when it made the file to `watch` for."""
-    start, found = time.perf_counter(), {}
-    process = subprocess.Popen([sys.executable, "-c", MEASURING, *map(str, arguments)], stdout=subprocess.PIPE)
-    while watch and not watch.exists() and process.poll() is None:
-        time.sleep(0.1)
-        found["seconds until training"] = time.perf_counter() - start
-    peak = process.communicate()[0]
-    if process.returncode:
-        sys.exit(f"{arguments} failed")
-    return {"seconds": time.perf_counter() - start, "peak GB": int(peak) / 1e6, **found}
-
-
-def command(*arguments, out, watch=None):
-    shutil.rmtree(out, ignore_errors=True)
-    return python("-m", "xplain_i2i", *arguments, "--out", out, watch=watch and out / watch)
 
 
 def start_up(options):
@@ -95,31 +70,6 @@ def against_stargan(options):
     yield {"default": fast, "stargan": slow, "ratio": slow / fast}
 
 
-def features(options):
-    """The API's seconds leave out start-up and loading. The command's include them, and writing its report."""
-    test, classifier, out = splits(options.data)[1], xi.Classifier.load(options.classifier), options.out / "result"
-    ours, translator = backends(classifier, options), xi.Translator.load(options.translator)
-    methods = ours | {name: xi.CaptumExplainer(classifier, name) for name in USUAL_METHODS}
-    model, translating = ["--classifier", options.classifier], ["--translator", options.translator]
-    coding = ["--autoencoder", options.autoencoder]
-    jobs = {
-        "explain, translation": (2, ours["translation"].explain_many, ["explain", *model, *translating]),
-        "explain, ABELE": (1, ours["ABELE"].explain_many, ["explain", *model, *coding]),
-        "distances": (50, translator.distances, ["distances", *translating]),
-        "audit": (100, xi.audit, ["audit"]),
-        "benchmark": (1, lambda data: xi.benchmark(methods, data, out), ["benchmark", *model, *translating, *coding]),
-    }
-    for name, (usual, call, arguments) in jobs.items():
-        for images in test.sample(usual, seed=2), test.sample(10 * usual, seed=2):
-            table = options.out / "images.csv"
-            pd.DataFrame({"image": [Path(path).resolve() for path in images.names], "label": images.labels}).to_csv(
-                table
-            )
-            shutil.rmtree(out, ignore_errors=True)
-            row = {"feature": name, "images": len(images), "API seconds": timed(call, images)}
-            yield row | command(*arguments, table, "--root", options.data, out=out)
-
-
 def files(folder, count):
     """Class folders of small JPEG files, all different."""
     if not folder.exists():
@@ -153,7 +103,7 @@ def many_files(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (start_up, overhead, against_stargan, features, many_files)}
+    parts = {part.__name__: part for part in (start_up, overhead, against_stargan, many_files)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with train/ and test/")
     for name in ("classifier", "translator", "autoencoder", "out"):

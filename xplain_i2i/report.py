@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -37,8 +37,6 @@ def write_report(
     results: Iterable[Explanation | Failure],
     out: storage.PathLike,
     title: str = "Explanations",
-    introduction: Sequence[Sheet] = (),
-    conclusion: Sequence[Sheet] = (),
     *,
     replace: bool = False,
 ) -> pd.DataFrame:
@@ -81,7 +79,7 @@ def write_report(
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["image", "error"])
         table["error"] = table.pop("error")  # This makes it the last column.
         job.write_table("explanations.csv", table)
-        job.write_file("index.html", html.page(title, [*introduction, *sheets, *conclusion]))
+        job.write_file("index.html", html.page(title, sheets))
     return table
 
 

@@ -55,7 +55,9 @@ def demo(
         material = synthetic_material() if data is None else blood_material()
     else:
         path = Path(data).expanduser()
-        material = own_material(path.resolve().name, images_for_fit(path, table, finding))
+        whole_path = path.resolve()
+        title = whole_path.name if path.is_dir() else f"{whole_path.parent.name}/{whole_path.name}"
+        material = own_material(title, images_for_fit(path, table, finding))
     page = run_demo(out, material, minutes, preset)
     echo(f"Open {page}")
 

@@ -18,6 +18,7 @@ from xplain_i2i.display.sheet import Bar, Section, Sheet, Tile
 from xplain_i2i.fitting.both import Models
 from xplain_i2i.nets.detector import ARTIFACTS
 from xplain_i2i.overviews.collecting import overview
+from xplain_i2i.overviews.overview import Overview
 from xplain_i2i.results import Explanation
 
 # These were chosen by eye, for a page that can be read at one sitting.
@@ -32,7 +33,7 @@ class Repaired:
     artifacts: list[str]
     classifier: Classifier
     audit: Audit
-    explanation: Explanation
+    explanations: Sequence[Explanation]
     """Of the first image that was explained before the repair."""
 
 
@@ -57,12 +58,12 @@ def sheets(tour: Tour, notes: list[str]) -> list[Sheet]:
         tour.material.about,
         f"1. The model. It gets {_accuracy(tour.classifier, tour.material.test):.0%} of {len(tour.material.test)} new "
         "images right.",
-        f"2. The reasons. {(patterns.warnings or patterns.summary())[0]}",
+        f"2. The reasons. {_reasons_verdict(tour, patterns)}",
         f"3. The audit. {_audit_verdict(tour.audit)}",
         f"4. The repair. {repair_verdict}",
     ]
     return [
-        Sheet(tour.material.title, story, notes),
+        Sheet(tour.material.title, story, [*notes, *tour.models.translator.quality.warnings([])]),
         _model_sheet(tour),
         *_reason_sheets(tour),
         patterns.sheet(),
@@ -79,6 +80,13 @@ def artifacts_used(audit: Audit) -> list[str]:
 
 def _accuracy(classifier: Classifier, images: ImageSet) -> float:
     return float(np.mean(images.labelled_by(classifier).labels == images.labels))
+
+
+def _reasons_verdict(tour: Tour, patterns: Overview) -> str:
+    """So few explanations show a pattern only if it is strong. Otherwise, one of them says more than their mean."""
+    if patterns.warnings:
+        return patterns.warnings[0]
+    return f"One image, for example: {tour.explanations[0].sentence}"
 
 
 def _audit_verdict(audit: Audit) -> str:
@@ -155,7 +163,7 @@ def _repair_sheets(tour: Tour, verdict: str) -> list[Sheet]:
     return [
         Sheet("4. The repair", [verdict], sections=sections),
         Sheet("After the repair", again),
-        tour.repaired.explanation.sheet(),
+        *(explanation.sheet() for explanation in tour.repaired.explanations),
     ]
 
 

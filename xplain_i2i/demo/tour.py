@@ -75,12 +75,10 @@ def _take_tour(material: Material, folder: Path, minutes: float, preset: str) ->
 
     _announce("Explaining new images, and auditing the model.")
     shown = _mistakes_first(material.test, classifier)
-    results = TranslationExplainer(classifier, models.translator).explain_many(shown)
-    explanations = [result for result in results if isinstance(result, Explanation)]
-    by_abele = AbeleExplainer(classifier, models.autoencoder).explain_many(shown[:1])
+    explanations = _explain(TranslationExplainer(classifier, models.translator), shown)
+    abele_explanations = _explain(AbeleExplainer(classifier, models.autoencoder), shown[:1])
     before = audit(material.test, classifier)
     repaired = _repair(material, folder / "repaired", classifier, before, models, shown)
-    abele_explanations = [result for result in by_abele if isinstance(result, Explanation)]
     return story.Tour(material, classifier, models, shown, explanations, abele_explanations, before, repaired)
 
 
@@ -93,8 +91,12 @@ def _repair(
         return None
     _announce("Repairing the model, and auditing it again.")
     repaired = repair(classifier, material.train, artifacts, out, steps=REPAIR_STEPS)
-    explanation = TranslationExplainer(repaired, models.translator).explain(shown[0], label=np.asarray(shown.labels)[0])
-    return story.Repaired(artifacts, repaired, audit(material.test, repaired), explanation)
+    explanations = _explain(TranslationExplainer(repaired, models.translator), shown[:1])
+    return story.Repaired(artifacts, repaired, audit(material.test, repaired), explanations)
+
+
+def _explain(explainer: TranslationExplainer | AbeleExplainer, images: ImageSet) -> list[Explanation]:
+    return [result for result in explainer.explain_many(images) if isinstance(result, Explanation)]
 
 
 def _has_pretrained_weights() -> bool:

@@ -55,7 +55,7 @@ class Tiles:
         """Show what each edit changed, all on one scale."""
         changes = [maps.change(self.image, image) for image in edited]
         top = max([MIN_HEAT_RANGE, *(float(np.quantile(change, HEAT_QUANTILE)) for change in changes)])
-        key = f"grey is no change, and yellow is {top:.0%} of the brightness range or more"
+        key = f"dark is no change, and yellow is {top:.0%} of the brightness range or more"
         return HeatMaps([maps.heat(self.image, change, top) for change in changes], key)
 
     def probability_bar(self, name: str, after: pd.Series) -> Bar:

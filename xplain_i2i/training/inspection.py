@@ -85,7 +85,8 @@ class Judges:
             whole_way = float(real_probabilities[real_labels == label, label].mean() - own.before.mean())
             way_gone = float((own.after - own.before).mean())
             if sound_share < MIN_SOUND_SHARE:
-                failed[name] = f"only {sound_share:.0%} of its drawings look like real images"
+                few = f"only {sound_share:.0%}" if sound_share else "none"
+                failed[name] = f"{few} of its drawings look like real images"
             elif must_resemble and whole_way >= MIN_TELLING_GAP and way_gone < MIN_SHARE_OF_WAY * whole_way:
                 failed[name] = f"its drawings go only {max(0, way_gone / whole_way):.0%} of the way to the class"
         return failed
