@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test test-lowest
+.PHONY: demo install test test-lowest
 
-demo test test-lowest:
+demo install test test-lowest:
 	$(PYTHON) tasks.py $@

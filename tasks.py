@@ -1,6 +1,7 @@
 """Install the project into a virtual environment, and run its demo or its checks. It needs only Python.
 
 python tasks.py demo          explain, audit and repair a small model, and write runs/demo/index.html
+python tasks.py install       only install, with the tools that the checks need
 python tasks.py test          run ruff, mypy, import-linter and pytest
 python tasks.py test-lowest   run some of the tests on the lowest declared version of every dependency
 """
@@ -39,8 +40,12 @@ def demo(environment: Path) -> None:
     run(environment, "xplain-i2i", "demo", "--out", "runs/demo")
 
 
-def test(environment: Path) -> None:
+def install_for_checks(environment: Path) -> None:
     install(environment, "installed-dev", "-e", ".[dev]")
+
+
+def test(environment: Path) -> None:
+    install_for_checks(environment)
     run(environment, "ruff", "check", ".")
     run(environment, "ruff", "format", "--check", ".")
     run(environment, "mypy")
@@ -87,7 +92,7 @@ def run(environment: Path, program: str, *arguments: str) -> None:
 
 
 def main() -> None:
-    tasks = {"demo": demo, "test": test, "test-lowest": test_lowest}
+    tasks = {"demo": demo, "install": install_for_checks, "test": test, "test-lowest": test_lowest}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--venv", type=Path, help="the environment: .venv, or build/lowest for test-lowest")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from helpers import SIZE, lesion_logits
 from hypothesis import settings
 
@@ -46,8 +47,10 @@ def classifier(train):
 
 @pytest.fixture(scope="session")
 def runs(tmp_path_factory):
-    """The folder of the two fitted models. Set XPLAIN_TEST_RUNS to keep them from one test run to the next."""
-    return Path(os.environ.get("XPLAIN_TEST_RUNS") or tmp_path_factory.mktemp("runs"))
+    """The folder of the two fitted models, which all workers share. Set XPLAIN_TEST_RUNS to keep them between runs."""
+    own_folder = tmp_path_factory.getbasetemp()
+    shared_folder = own_folder.parent if "PYTEST_XDIST_WORKER" in os.environ else own_folder
+    return Path(os.environ.get("XPLAIN_TEST_RUNS") or shared_folder / "runs")
 
 
 @pytest.fixture(scope="session")
@@ -58,9 +61,11 @@ def translator_run(runs):
 @pytest.fixture(scope="session")
 def autoencoder(train, translator, runs):
     out = runs / "autoencoder"
-    return xi.Autoencoder.fit(train, out, steps=450, preset="tiny", backbone=translator, progress=False)
+    with FileLock(runs / "autoencoder.lock"):
+        return xi.Autoencoder.fit(train, out, steps=450, preset="tiny", backbone=translator, progress=False)
 
 
 @pytest.fixture(scope="session")
 def translator(train, translator_run):
-    return xi.Translator.fit(train, translator_run, steps=450, preset="tiny", progress=False)
+    with FileLock(translator_run.with_suffix(".lock")):
+        return xi.Translator.fit(train, translator_run, steps=450, preset="tiny", progress=False)

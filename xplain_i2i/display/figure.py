@@ -2,13 +2,15 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -38,7 +40,7 @@ class NotebookFigure(Figure):
     """A figure that shows itself in a notebook even if pyplot was never imported, and whose text stays text."""
 
     def draw(self, renderer: RendererBase) -> None:
-        for text in self.findobj(Text):
+        for text in _texts_in(self):
             add_missing_fonts(text)
         super().draw(renderer)
 
@@ -48,6 +50,16 @@ class NotebookFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         return png(self)
+
+
+def _texts_in(artist: Artist) -> Iterator[Text]:
+    """Unlike `findobj`, pass over the hidden ticks round each picture, which Matplotlib would build when asked."""
+    if isinstance(artist, Text):
+        yield artist
+    for child in artist.get_children():
+        is_hidden_axis = isinstance(child, Axis) and not child.axes.axison
+        if not is_hidden_axis:
+            yield from _texts_in(child)
 
 
 def png(figure: Figure) -> bytes:
