@@ -1,7 +1,6 @@
 """Fit a translator, then measure its distances, flips and cost on the test split."""
 
 import time
-from pathlib import Path
 
 import numpy as np
 from common import arguments, black_box, measured_fit, save_montage, show, splits, timed_explanations
@@ -9,8 +8,6 @@ from sklearn.metrics import roc_auc_score
 
 import xplain_i2i as xi
 from xplain_i2i.stats import balanced_accuracy
-
-HAM_CLASSES = {"MEL": "melanoma", "NV": "benign"}
 
 
 def score(name, scores, classes, labels):
@@ -46,7 +43,6 @@ def main():
     parser.add_argument("--measured", type=int, help="use only this many test images")
     parser.add_argument("--judged", type=int, default=10**6, help="how many test images the black box sees translated")
     parser.add_argument("--no-saliency", action="store_true", help="spend queries on counterfactuals only")
-    parser.add_argument("--ham10000", type=Path, help="also score a melanoma translator on this set's MEL and NV")
     options = parser.parse_args()
     train, test = splits(options.data)
     test = test.sample(options.measured) if options.measured else test
@@ -54,11 +50,6 @@ def main():
     score_distances(translator, test, test.labels)
     rows = [[image, *translator.translate(image).values()] for image in test.sample(8)]
     save_montage(options.out / "translations.png", rows, ["input", *translator.classes])
-    if options.ham10000:
-        other = splits(options.ham10000)[1]
-        other = other[np.isin(other.labels, list(HAM_CLASSES))]
-        print("On ham10000:")
-        score_distances(translator, other, np.array([HAM_CLASSES[label] for label in other.labels]))
     if not options.judged:
         return
 

@@ -69,7 +69,7 @@ class _Skin(Canvas):
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         super().__init__(size, rng)
         skin = np.array(SKIN) * rng.uniform(0.85, 1.08) + rng.normal(0, 0.015, 3)
-        self.image = skin + 0.012 * self.smooth_noise(cells=4)[..., None]
+        self.image += skin + 0.012 * self.smooth_noise(cells=4)[..., None]
 
     def draw_lesion(self, label: str) -> np.ndarray:
         """Draw a lesion of this class near the middle, and return its mask."""
