@@ -9,10 +9,12 @@ import xplain_i2i as xi
 from xplain_i2i.data.pixels import distance, resize
 from xplain_i2i.edits.artifacts import add_ruler
 from xplain_i2i.edits.warping import warp
+from xplain_i2i.reasons.measures import MEASURES
 from xplain_i2i.reasons.parts import NAMES, split
 from xplain_i2i.reasons.probes import Prober
 from xplain_i2i.reasons.scene import Scene
-from xplain_i2i.reasons.words import describe
+from xplain_i2i.reasons.views import Views
+from xplain_i2i.reasons.words import MIN_NAMED, describe
 
 
 def largest_part(scene, edited, attributes=()):
@@ -83,3 +85,21 @@ def test_skin_gets_the_terms_of_dermoscopy_and_its_ruler_is_named():
 def test_a_measure_of_the_users_is_named_as_it_was_written(disc):
     green = xi.Attribute("green", lambda image: image[..., 1].min(), words="{leaf} green")
     assert largest_part(Scene.of(disc()), disc(colour=(0.1, 0.53, 0.3)), [green])[1].startswith("more {leaf} green")
+
+
+def with_nucleus(disc, radius, darkness=0.25):
+    ground = disc(colour=(0.7, 0.75, 0.85))
+    cover = (ground - disc(radius, colour=(0.6, 0.65, 0.75))) / 0.1
+    return disc(0.6, colour=(0.45, 0.4, 0.6)) - darkness * cover
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [((0.35,), (0.5,), 0), ((0.5,), (0.35,), 0), ((0.2,), (0.2, 0.1), -1), ((0.2,), (0.2, 0.35), 1)],
+)
+def test_a_dark_area_that_only_grows_or_shrinks_is_not_said_to_change_its_depth(disc, before, after, change):
+    scene = Scene.of(with_nucleus(disc, *before), (disc(0.6)[:1] < 0.4).float())
+    views = Views(scene, [scene.image, with_nucleus(disc, *after)], scene.mask.expand(2, -1, -1, -1))
+    (patches,) = [measure for measure in MEASURES if measure.name == "dark patches"]
+    steps = float(patches.values(views).diff()) / patches.step
+    assert steps * change > 2 if change else abs(steps) < MIN_NAMED

@@ -92,9 +92,19 @@ def _local_contrast(views: Views, region: Tensor) -> Tensor:
 
 
 def _depth_of_patches(views: Views, sign: int) -> Tensor:
-    """Return how far the darkest patches, or the palest, stand from the object's mean."""
-    excess = (sign * (views.colours - views.own_colour)[:, :1]).clamp_min(0)
-    return mean_over(excess**4, views.inside) ** 0.25
+    """Return how far the darkest patches, or the palest, stand from the object's mean.
+
+    A dark area that only grows pulls the mean toward itself, and would seem to fade. So a change counts only as far as
+    it also holds against the first picture's mean.
+    """
+
+    def depth_from(mean: Tensor) -> Tensor:
+        excess = (sign * (views.colours - mean)[:, :1]).clamp_min(0)
+        return mean_over(excess**4, views.inside) ** 0.25
+
+    from_own_mean, from_first_mean = depth_from(views.own_colour), depth_from(views.own_colour[:1])
+    unchanged = from_own_mean[:1]
+    return from_own_mean.clamp(from_first_mean.minimum(unchanged), from_first_mean.maximum(unchanged))
 
 
 def _blue_grey_share(views: Views) -> Tensor:
@@ -180,7 +190,7 @@ MEASURES = [
     *_colour_measures("dark parts' {}", "pattern", _dark_colour, "{} dark parts", 0.035, needs_object=False),
     *_colour_measures("pale parts' {}", "pattern", _pale_colour, "{} pale parts", 0.035, needs_object=False),
     Measure("streaks", ("pattern",), _alignment, 0.2, "{} more streaks", "{} fewer streaks"),
-    Measure("dark share", ("pattern",), _dark_share, 0.15, "{} more of it dark", "{} less of it dark", 0.05),
+    Measure("dark share", ("pattern",), _dark_share, 0.15, "a {} larger dark area", "a {} smaller dark area", 0.05),
     Measure(
         "mottling",
         ("pattern",),
