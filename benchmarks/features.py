@@ -1,4 +1,4 @@
-"""Time every call of the API, and every command, on a small input and on one ten times as large."""
+"""Time the calls and commands that have no budget, on a small input and on one ten times as large."""
 
 import argparse
 import io
@@ -7,7 +7,6 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +17,8 @@ from common import splits, timed
 from processes import command
 
 import xplain_i2i as xi
+from xplain_i2i.cli.commands import DEFAULT_METHODS
 
-USUAL_METHODS = ["grad-cam", "integrated-gradients", "occlusion", "centre", "noise"]
 MANY_CLASSES = [f"class {number}" for number in range(30)]
 LARGER = 10
 
@@ -51,12 +50,9 @@ def explaining_jobs(classifier, methods, options):
 
 
 def showing_jobs(explainer, out):
-    @cache
-    def first_explanations(images):
-        return explainer.explain_many(images[:4])
-
     def explanations(images):
-        return (first_explanations(images) * len(images))[: len(images)]
+        """A few are repeated, since making them all would take longer than what is timed."""
+        return (explainer.explain_many(images[:4]) * len(images))[: len(images)]
 
     def save_and_load(results):
         for number, result in enumerate(results):
@@ -165,7 +161,7 @@ def main():
     train, test = splits(options.data)
     classifier = xi.Classifier.load(options.classifier)
     translator, autoencoder = xi.Translator.load(options.fitted), xi.Autoencoder.load(options.fitted)
-    methods = {name: xi.CaptumExplainer(classifier, name) for name in USUAL_METHODS}
+    methods = {name: xi.CaptumExplainer(classifier, name) for name in DEFAULT_METHODS}
     methods["translation"] = xi.TranslationExplainer(classifier, translator)
     methods["ABELE"] = xi.AbeleExplainer(classifier, autoencoder)
     for explainer in methods.values():
