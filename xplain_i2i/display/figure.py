@@ -15,11 +15,13 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox, TransformedBbox
 
 from xplain_i2i.display.fonts import add_missing_fonts
 from xplain_i2i.display.layout import BAR_HEIGHT, viewable_layout
 from xplain_i2i.display.letters import printable, shortened
 from xplain_i2i.display.maps import as_bytes
+from xplain_i2i.display.placed_image import PlacedImage
 from xplain_i2i.display.sheet import Sheet
 
 # These were chosen by eye. Lengths are in inches.
@@ -73,15 +75,15 @@ def draw(sheet: Sheet) -> Figure:
     layout = viewable_layout(sheet)
     width, height = layout.width, layout.height
     figure = NotebookFigure(figsize=(width, height), dpi=SHEET_DOTS_PER_INCH, facecolor="white")
+    figure.add_axes((0, 0, 1, 1)).set_axis_off()  # A notebook that has imported pyplot shows no figure without axes.
     inches = figure.dpi_scale_trans
     for box in layout.boxes:
         corner = (box.x, height - box.y - BAR_HEIGHT)
         figure.add_artist(Rectangle(corner, box.width, BAR_HEIGHT, color=box.colour, linewidth=0, transform=inches))
     for picture in layout.pictures:
         bottom = height - picture.y - picture.height
-        axes = figure.add_axes((picture.x / width, bottom / height, picture.width / width, picture.height / height))
-        axes.imshow(as_bytes(picture.image), interpolation="lanczos")
-        axes.set_axis_off()
+        place = Bbox.from_bounds(picture.x, bottom, picture.width, picture.height)
+        figure.add_artist(PlacedImage(picture.image, TransformedBbox(place, inches)))
     for text in layout.texts:
         figure.text(
             text.x / width,
