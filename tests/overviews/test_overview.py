@@ -45,6 +45,13 @@ def test_reliance_on_anything_but_the_object_is_called_out(part, words, called):
     assert [f"relies on {called}" in line for line in xi.overview(results).warnings] == ([True] if called else [])
 
 
+@pytest.mark.parametrize(("count", "flips"), [(1, "(its one edit flips)"), (3, "(3 of 3 edits flip)")])
+def test_the_summary_speaks_of_what_is_usual_only_for_several_edits(count, flips):
+    results = [explained(colour=(1.0 + step, "a bluer colour")) for step in range(count)]
+    (line,) = xi.overview(results).summary()
+    assert flips in line and ("most often" in line) == (count > 1)
+
+
 def test_it_saves_a_page_in_which_names_stay_text(tmp_path):
     with pytest.warns(xi.XplainWarning, match="1 results have no reasons"):
         overview = xi.overview(iter([explained(size=(1.0, "an area 6% smaller")), xi.Failure("y.png", "unreadable")]))

@@ -83,8 +83,9 @@ class Overview:
         lines = []
         for (prediction, toward), rows in self._shown_pairs():
             edits = self.effects[(self.effects[PAIR] == [prediction, toward]).all(axis=1)].drop_duplicates("number")
-            heading = f"From {prediction} to {toward} ({edits['flipped'].sum()} of {len(edits)} edits flip)"
-            leading = [f"{row.part} ({_interval(row)}; most often {row.words})" for row in _leading(rows).itertuples()]
+            heading = f"From {prediction} to {toward} ({_flips(edits['flipped'])})"
+            usually = "most often " if len(edits) > 1 else ""
+            leading = [f"{row.part} ({_interval(row)}; {usually}{row.words})" for row in _leading(rows).itertuples()]
             lines.append(f"{heading}: {', then '.join(leading) or 'no part moves the model'}.")
         others = self.reasons.groupby(PAIR).ngroups - len(lines)
         return [*lines, f"{others} rarer pairs of classes are only in the table of reasons."] if others else lines
@@ -141,6 +142,12 @@ def _commonest(words: pd.Series) -> str:
     plain = plain.str.replace(r"^an? (area|diameter) .*smaller$", r"a smaller \1", regex=True)
     plain = plain.str.replace(r"^an? (area|diameter) .*(larger|as large)$", r"a larger \1", regex=True)
     return str(plain.mode().iloc[0])
+
+
+def _flips(flipped: pd.Series) -> str:
+    if len(flipped) == 1:
+        return "its one edit flips" if flipped.all() else "its one edit does not flip"
+    return f"{flipped.sum()} of {len(flipped)} edits flip"
 
 
 def _interval(row: NamedTuple) -> str:
