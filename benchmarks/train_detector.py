@@ -28,7 +28,13 @@ from xplain_i2i.training.loop import Plan
 from xplain_i2i.training.phase import Learner, Phase, rise_and_fall
 
 COLUMNS = ["dark_corner", "ruler", "ink", "patches"]
-DRAWN = {"vignette": 0.1, "ruler": 0.25, "ink": 0.06, "patches": 0.03}
+# For each column, how the artifact is drawn, and on what share of the images that lack it.
+DRAWN = [
+    (artifacts.add_vignette, 0.1),
+    (artifacts.add_ruler, 0.25),
+    (artifacts.add_ink, 0.06),
+    (artifacts.add_patch, 0.03),
+]
 REAL, SYNTHETIC, OTHER = 14, 1, 2
 
 
@@ -84,9 +90,9 @@ class Training(Phase):
     def example(self, source, rng):
         image, mask, marks = source[rng.integers(len(source))]
         image, marks = recoloured(image / 255, rng), marks.copy()
-        for column, (name, share) in enumerate(DRAWN.items()):
+        for column, (draw, share) in enumerate(DRAWN):
             if not marks[column] and rng.random() < share and source is self.real:
-                image, marks[column] = artifacts.DRAWINGS[name](image, rng), 1
+                image, marks[column] = draw(image, rng), 1
         if rng.random() < 0.15 or source is self.synthetic:
             image = resize(image, int(rng.uniform(0.5, 1) * image.shape[-1]))
         turn = int(rng.integers(8))

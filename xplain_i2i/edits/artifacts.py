@@ -83,13 +83,13 @@ def _ticks(
 def add_ink(image: Tensor, rng: np.random.Generator) -> Tensor:
     """Put a few dabs of surgical marker round the middle. The ink gathers in the skin's furrows, so it is streaky."""
     cover = torch.zeros(size_of(image))
-    raggedness = 0.25 * _smooth_noise(image, 24, rng) + 0.2 * _smooth_noise(image, 96, rng)
+    raggedness = 0.25 * smooth_noise(image, 24, rng) + 0.2 * smooth_noise(image, 96, rng)
     for _ in range(rng.integers(2, 6)):
         along, across = axes_at_random(image, rng)
         length, offset, width = rng.uniform(0.08, 0.3), rng.uniform(0.55, 0.8), rng.uniform(0.05, 0.11)
         from_centre = torch.hypot(along / length, (across - offset) / width)
         cover = cover.maximum(torch.sigmoid(6 * (1 - from_centre + raggedness)))
-    in_furrows = torch.exp(-(_smooth_noise(image, 56, rng) ** 2) / 0.3)
+    in_furrows = torch.exp(-(smooth_noise(image, 56, rng) ** 2) / 0.3)
     violet = torch.tensor([rng.uniform(0.35, 0.55), rng.uniform(0.15, 0.3), rng.uniform(0.65, 0.9)]).float()
     return image * violet[:, None, None] ** (rng.uniform(0.7, 1.2) * cover * (0.5 + 0.7 * in_furrows))
 
@@ -101,7 +101,7 @@ def add_patch(image: Tensor, rng: np.random.Generator) -> Tensor:
     from_rim = torch.hypot(along, across - radius - offset) - radius
     colour = torch.tensor(STICKER_COLOURS[rng.integers(len(STICKER_COLOURS))])
     light = (0.3 + image[0].median()).clamp_max(1)
-    sticker = light * colour[:, None, None] * (1 + 0.035 * _smooth_noise(image, 160, rng))
+    sticker = light * colour[:, None, None] * (1 + 0.035 * smooth_noise(image, 160, rng))
     shadowed = image * (1 - 0.25 * torch.exp(-from_rim.relu() / 0.015))
     return torch.lerp(shadowed, sticker.clamp(0, 1), stroke(image, from_rim + radius, radius))
 
@@ -132,6 +132,6 @@ def stroke(image: Tensor, offset: Tensor, half_width: float) -> Tensor:
     return cover.clamp(0, 1).clamp_max(2 * half_width / pixel)
 
 
-def _smooth_noise(image: Tensor, cells: int, rng: np.random.Generator) -> Tensor:
+def smooth_noise(image: Tensor, cells: int, rng: np.random.Generator) -> Tensor:
     coarse = torch.from_numpy(rng.normal(size=(1, cells, cells))).float()
     return resize(coarse, size_of(image), "bicubic")[0]
