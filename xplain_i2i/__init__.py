@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.7.1"
+__version__ = "0.7.2"
 
 # Names are imported on first use, since torch alone takes seconds.
 _HOMES = {
